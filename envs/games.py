@@ -1,0 +1,71 @@
+"""A batch of games and what the player sees of them: the core of both Gymnasium envs."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from .state import BALL_X, FIELDS, HEADING_Y, HITS, PADDLE, SCORE
+
+STAY = 1
+
+
+def observation_space(classic: bool) -> Box:
+    reach = 1.02  # a lost ball ends just outside the rim
+    frame = [1, 1, reach, reach, np.finfo(np.float32).max]
+    high = np.array(frame * 2 if classic else [1, 1, reach, reach, 1, 1], np.float32)
+    return Box(-high, high)
+
+
+class Games:
+    """`count` games. Each change makes `observations` a new array, so callers may keep it."""
+
+    def __init__(self, count: int, classic: bool) -> None:
+        self.classic = classic
+        self.state = np.zeros((count, FIELDS))
+        self.observations = np.zeros((count, 10 if classic else 6), np.float32)
+
+    def start(
+        self, which: np.ndarray, rng: np.random.Generator, options: dict[str, Any] | None = None
+    ) -> None:
+        """Begin new games at the indices `which`, from the angles in `options` or random ones."""
+        options = options or {}
+        games = np.zeros((len(which), FIELDS))
+        games[:, PADDLE] = options.get("paddle_angle", rng.uniform(0, 2 * np.pi, len(which)))
+        paddle = games[:, PADDLE]
+        opposite = paddle + np.pi + rng.uniform(-np.pi / 2, np.pi / 2, len(which))
+        angle = np.broadcast_to(options.get("ball_angle", opposite), len(which))
+        x, y = np.cos(angle), np.sin(angle)
+        seen = np.column_stack([np.cos(paddle), np.sin(paddle), x, y, -x, -y])
+        games[:, BALL_X : HEADING_Y + 1] = seen[:, 2:]
+        if self.classic:
+            first = _frame(seen, games)
+            seen = np.hstack([first, _frame(_advance(games, np.full(len(which), STAY))[0], games)])
+        self.state[which] = games
+        self.observations = self.observations.copy()
+        self.observations[which] = seen
+
+    def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Play one action in every game. Returns the rewards, and which games are lost."""
+        actions = np.ascontiguousarray(actions, np.int64).reshape(len(self.state))
+        seen, rewards, lost = _advance(self.state, actions)
+        if self.classic:
+            seen = np.hstack([self.observations[:, 5:], _frame(seen, self.state)])
+        self.observations = seen
+        return rewards, lost
+
+    def info(self) -> dict[str, np.ndarray]:
+        return {"score": self.state[:, SCORE].copy(), "hits": self.state[:, HITS].astype(np.int64)}
+
+
+def _advance(games: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from . import rules  # Numba is slow to import, and a process that only reads spaces skips it
+
+    count = len(games)
+    results = np.empty((count, 6), np.float32), np.empty(count), np.empty(count, bool)
+    rules.advance(games, actions, *results)
+    return results
+
+
+def _frame(views: np.ndarray, games: np.ndarray) -> np.ndarray:
+    return np.hstack([views[:, :4], games[:, SCORE, None]], dtype=np.float32)

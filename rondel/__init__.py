@@ -1,0 +1,84 @@
+"""Distributed reinforcement learning on Ray. Importing it registers circular pong."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from signal import raise_signal
+from typing import TYPE_CHECKING, Any
+
+from . import envs
+from .algos.core.errors import RondelError
+
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from .algos.core.evaluation import Score
+    from .algos.core.policy import Policy
+    from .cluster.places import Location
+    from .cluster.run import Result
+
+__all__ = ["RondelError", "envs", "evaluate", "load_policy", "resume", "train"]
+
+
+def train(
+    algorithm: str | None = None,
+    *,
+    out: Location | None = None,
+    config: Location | None = None,
+    preset: str | None = None,
+    address: str | None = None,
+    **settings: Any,
+) -> Result:
+    """Train as `rondel train` does. `settings` are its flags, with underscores.
+
+    `env` may also be a function that returns a Gymnasium env, and `network` a torch module class.
+    The result has the run's `location` and `summary`.
+    """
+    from .cluster import run
+    from .cluster.config import resolve
+
+    settings |= {"algorithm": algorithm} if algorithm else {}
+    resolved = resolve(settings, Path(config) if config else None, preset)
+    return _pass_on_signal(run.train(resolved, out, run.Launch(address)))
+
+
+def resume(run_folder: Location, *, address: str | None = None, **settings: Any) -> Result:
+    """Go on from a run's latest checkpoint, as `rondel resume` does."""
+    from .cluster import run
+
+    return _pass_on_signal(run.resume(run_folder, settings, run.Launch(address)))
+
+
+def load_policy(
+    run_folder: Location, last: bool = False, *, network: Callable[..., Any] | None = None
+) -> Policy:
+    """A function from a batch of raw observations to greedy actions. It needs no Ray.
+
+    It has the best-evaluated weights, or with `last` the latest. `network` is only for a run
+    whose own module cannot be imported by name.
+    """
+    from .cluster.trained import Trained
+
+    return Trained(run_folder, last, network=network).policy
+
+
+def evaluate(
+    run_folder: Location,
+    episodes: int = 100,
+    seed: int | None = None,
+    last: bool = False,
+    *,
+    env: Callable[..., Any] | None = None,
+    network: Callable[..., Any] | None = None,
+) -> Score:
+    """Play greedy games as `rondel eval` does. `env` is for a factory with no importable name."""
+    from .cluster.trained import Trained
+
+    return Trained(run_folder, last, env=env, network=network).evaluate(episodes, seed)
+
+
+def _pass_on_signal(result: Result) -> Result:
+    """The run is saved; now let Ctrl-C or SIGTERM do what the calling program expects."""
+    if result.signal:
+        raise_signal(result.signal)
+    return result
