@@ -1,0 +1,122 @@
+"""Asynchronous advantage actor-critic (Mnih et al., 2016), over a batch of envs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .core.actions import Actions, Reals
+from .core.algorithm import Algorithm
+from .core.errors import RondelError
+from .core.messages import Gradient
+from .core.normalizer import Scaling
+from .core.returns import Rollout, flat, lambda_returns
+from .core.settings import Fraction, Weight, Whole, setting
+from .core.spaces import Spaces
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .core.source import Source
+
+
+@dataclass(frozen=True)
+class A3C(Algorithm):
+    """Advantage actor-critic. One trunk feeds a value and a policy."""
+
+    gae_lambda: Fraction = setting(0.9, "GAE's lambda. 1 gives plain n-step returns.")
+    entropy_weight: Weight = setting(0.003, "The weight of the entropy bonus.")
+    value_weight: Weight = setting(0.25, "The weight of the squared value error.")
+    normalize_advantages: bool = setting(True, "Centre and scale each batch's advantages.")
+    advantage_floor: Weight = setting(
+        0.01, "Added to their spread, so that a policy with nothing left to learn stays put."
+    )
+    random_action_updates: Whole = setting(
+        0, "Act uniformly at random with chance exp(-2.3 updates / this). 0 turns it off."
+    )
+
+    def check(self, spaces: Spaces, workers: int) -> None:
+        if self.random_action_updates and isinstance(spaces.actions, Reals):
+            raise RondelError("random_action_updates needs discrete actions, not a Box")
+
+    def outputs(self, actions: Actions) -> int:
+        return 1 + actions.width
+
+    def read(self, outputs: Any) -> tuple[Any, Any]:
+        return outputs[:, 0], outputs[:, 1:]
+
+    def explain(self, scores: Any, actions: Actions, scaling: Scaling) -> tuple[str, Any]:
+        return actions.explain(scores)
+
+    def gradients(self, source: Source) -> Iterator[Gradient]:
+        while True:
+            uniform = self.random_chance(source.snapshot.version)
+            rollout = source.collect(partial(self._sample, source, uniform), keep=True)
+            returns = self.returns(source, rollout).ravel()
+            weights = rollout.weights()
+            advantages = self.advantages(returns, self.read(flat(rollout.outputs))[0], weights)
+            loss = partial(self.loss, source.job.spaces.actions, uniform)
+            gradient = source.model.gradient(
+                loss, flat(rollout.actions), returns, advantages, weights
+            )
+            gradient.metrics["rollout/exploration_rate"] = uniform
+            yield gradient
+
+    def random_chance(self, updates: int) -> float:
+        length = self.random_action_updates
+        return math.exp(-2.3 * updates / length) if length else 0.0
+
+    def returns(self, source: Source, rollout: Rollout) -> np.ndarray:
+        """Targets [T, N] for the value. A time limit bootstraps from the final observation."""
+        cuts = rollout.cuts()
+        values = self.read(flat(rollout.outputs))[0].reshape(cuts.shape)
+        next_values = np.roll(values, -1, axis=0)
+        next_values[cuts] = self.read(source.model.predict(rollout.successors[cuts]))[0]
+        rewards = source.snapshot.scaling.rewards(rollout.rewards, rollout.discounts)
+        return lambda_returns(rewards, rollout.discounts, next_values, cuts, self.gae_lambda)
+
+    def advantages(
+        self, returns: np.ndarray, values: np.ndarray, weights: np.ndarray
+    ) -> np.ndarray:
+        advantages = returns - values
+        if not self.normalize_advantages or np.count_nonzero(weights) < 2:
+            return advantages
+        advantages -= weights @ advantages
+        return advantages / (math.sqrt(weights @ advantages**2) + self.advantage_floor + 1e-12)
+
+    def loss(
+        self,
+        space: Actions,
+        uniform: float,
+        outputs: Tensor,
+        actions: Tensor,
+        returns: Tensor,
+        advantages: Tensor,
+        weights: Tensor,
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """-advantage * log π(action) + c1 (return - value)² - c2 entropy, summed by `weights`.
+
+        Shapes: `outputs` [N, 1 + A], `actions` [N, entries], the others [N].
+        """
+        values, scores = self.read(outputs)
+        log_probabilities, entropies = space.judge(scores, actions, uniform)
+        policy = -((weights * advantages) @ log_probabilities)
+        value = weights @ (returns - values).square()
+        entropy = -(weights @ entropies)
+        total = policy + self.value_weight * value + self.entropy_weight * entropy
+        return total, {
+            "train/policy_loss": policy,
+            "train/value_loss": value,
+            "train/entropy_loss": entropy,
+        }
+
+    def _sample(self, source: Source, uniform: float, outputs: np.ndarray) -> np.ndarray:
+        return source.job.spaces.actions.sample(self.read(outputs)[1], source.rng, uniform)
+
+
+ALGORITHM = A3C

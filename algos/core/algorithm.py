@@ -1,0 +1,98 @@
+"""What an algorithm provides, and the settings that all of them have."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from .settings import Count, Decay, Fraction, Positive, Size, Whole, setting
+
+if TYPE_CHECKING:
+    from .actions import Actions
+    from .messages import Gradient
+    from .normalizer import Scaling
+    from .source import Source
+    from .spaces import Spaces
+
+
+@dataclass(frozen=True)
+class Algorithm(ABC):
+    """An algorithm is its settings, plus the methods that say how it learns and acts."""
+
+    envs: Size | None = setting(
+        None, "Envs that each worker steps as a batch. Unset: 64 for a native vector env, else 16."
+    )
+    rollout: Size = setting(16, "Steps of each env for one gradient.")
+    gamma: Fraction = setting(0.99, "Discount per step.")
+    gamma_start: Decay = setting(0.95, "The discount at first, if gamma_updates is set.")
+    gamma_updates: Whole = setting(
+        0, "Updates over which the horizon grows from gamma_start's to gamma's. 0: gamma at once."
+    )
+
+    hidden: tuple[Size, ...] = setting((64, 64), "Widths of the hidden ReLU layers.")
+    network: str | Callable[..., Any] | None = setting(
+        None, "Your own torch module, as module:Class, in place of the hidden layers."
+    )
+    normalize_observations: Literal["whiten", "standardize", "none"] = setting(
+        "whiten",
+        "whiten also decorrelates the inputs; above 64 inputs, or with your own network, it "
+        "only standardizes them.",
+    )
+    normalize_rewards: bool = setting(
+        True, "Learn values relative to their mean, in units of the typical discounted return."
+    )
+    fast_path: bool = setting(True, "Run a plain MLP on the CPU in NumPy instead of autograd.")
+
+    lr: Positive = setting(2e-3, "Adam's learning rate at the start.")
+    lr_decay_updates: Whole = setting(
+        2000, "The rate is lr / (1 + updates / this). 0 keeps it constant."
+    )
+    lr_floor: Fraction = setting(0.02, "The share of lr below which the rate does not decay.")
+    beta1: Decay = setting(0.5, "Adam's momentum. Low, because staleness adds its own.")
+    beta2: Decay = setting(0.999, "Adam's decay of the second moment.")
+    adam_epsilon: Positive = setting(1e-5, "Adam's epsilon.")
+    max_grad_norm: Positive = setting(0.5, "Longer gradients are scaled down to this norm.")
+
+    sync: bool = setting(False, "Lock step: each update averages one gradient from every worker.")
+    aggregate: Count | None = setting(
+        None, "Gradients averaged per update. Unset: one for every four workers."
+    )
+    max_staleness: Whole = setting(32, "Drop a gradient whose weights are more updates old.")
+
+    @property
+    def target_period(self) -> int:
+        """Updates between refreshes of the target network; 0 if there is none."""
+        return 0
+
+    def discount(self, updates: int) -> float:
+        """A short horizon is quick to learn, and a long one aims at the true return."""
+        if updates >= self.gamma_updates:
+            return self.gamma
+        share = updates / self.gamma_updates
+        first, last = 1 / (1 - self.gamma_start), 1 / max(1 - self.gamma, 1e-4)
+        return 1 - 1 / (first * (last / first) ** share)
+
+    @abstractmethod
+    def check(self, spaces: Spaces, workers: int) -> None:
+        """Raise `RondelError` unless `workers` on this machine can learn in these spaces."""
+
+    @abstractmethod
+    def outputs(self, actions: Actions) -> int:
+        """The width of the network's last layer."""
+
+    @abstractmethod
+    def read(self, outputs: Any) -> tuple[Any, Any]:
+        """Split outputs [N, K], an array or a tensor, into values [N] and action scores [N, A].
+
+        The greedy action is the mode of the scores.
+        """
+
+    @abstractmethod
+    def explain(self, scores: Any, actions: Actions, scaling: Scaling) -> tuple[str, Any]:
+        """A title, and one observation's action scores [A] as a person would want to see them."""
+
+    @abstractmethod
+    def gradients(self, source: Source) -> Iterator[Gradient]:
+        """One worker's learning loop. `source` has newer weights after each yield."""

@@ -1,0 +1,94 @@
+"""Running statistics of observations and returns, and the scaling that follows from them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+CLIP = 10.0
+MOST_WHITENED = 64  # whitening costs the square of the input count per step
+# Directions with less than this share of a feature's variance count as rounding noise.
+EIGENVALUE_FLOOR = 1e-6
+
+
+class Moments(NamedTuple):
+    """The size, mean [D] and scatter of a sample. Scatter is [D, D], or [D] for its diagonal."""
+
+    size: float
+    mean: np.ndarray
+    scatter: np.ndarray
+
+    @staticmethod
+    def of(sample: np.ndarray, full: bool = False) -> Moments:
+        columns = np.array(sample.T, np.float64, order="C")
+        mean = columns.sum(1) / max(len(sample), 1)
+        columns -= mean[:, None]
+        return Moments(len(sample), mean, columns @ columns.T if full else (columns**2).sum(1))
+
+    def merge(self, other: Moments) -> Moments:
+        """The moments of both samples together (Chan, Golub and LeVeque's update)."""
+        size = self.size + other.size
+        share = other.size / max(size, 1)
+        shift = other.mean - self.mean
+        between = np.outer(shift, shift) if self.scatter.ndim == 2 else shift**2
+        scatter = self.scatter + other.scatter + between * (self.size * share)
+        return Moments(size, self.mean + shift * share, scatter)
+
+
+class Scaling(NamedTuple):
+    """How raw observations and rewards become what the network works with."""
+
+    center: Any  # [D]
+    matrix: Any  # [D, D], or [D] for its diagonal
+    value_zero: float
+    value_unit: float
+
+    def rewards(self, raw: np.ndarray, discounts: np.ndarray) -> np.ndarray:
+        """Rewards whose values are (raw value - zero) / unit. No policy changes its rank."""
+        return (raw - self.value_zero * (1 - discounts)) / self.value_unit
+
+    def raw_values(self, values: Any) -> Any:
+        return self.value_zero + self.value_unit * values
+
+    def apply(self, vectors: Any) -> Any:
+        """Normalise `vectors` [N, D]; all arrays or all tensors."""
+        centered = vectors - self.center
+        scaled = centered @ self.matrix if self.matrix.ndim == 2 else centered * self.matrix
+        return scaled.clip(-CLIP, CLIP)
+
+
+def observation_scaling(moments: Moments, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and matrix for `width` inputs, of which `moments` describes the first few.
+
+    A full scatter gives the symmetric whitening of the standardised features. It brings out
+    small differences between features that nearly repeat each other, such as successive frames.
+    """
+    known, full = len(moments.mean), moments.scatter.ndim == 2
+    center, matrix = np.zeros(width, np.float32), np.ones(width, np.float32)
+    matrix = np.diag(matrix) if full else matrix
+    if not (moments.size and known):
+        return center, matrix
+    center[:known] = moments.mean
+    covariance = moments.scatter / moments.size
+    variance = covariance.diagonal() if full else covariance
+    scale = 1 / np.sqrt(variance + (1e-6 * moments.mean) ** 2 + 1e-20)
+    if full:
+        values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
+        whitening = vectors / np.sqrt(values.clip(0) + EIGENVALUE_FLOOR) @ vectors.T
+        matrix[:known, :known] = scale[:, None] * whitening
+    else:
+        matrix[:known] = scale
+    return center, matrix
+
+
+def value_scaling(rewards: Moments) -> tuple[float, float]:
+    """The zero and the unit of values, from columns of reward, discount and discounted return.
+
+    The zero is the best constant value. Left to learn that itself, a ReLU network overshoots on
+    unusual states, and where all rewards are negative the agent then shuns all that is new.
+    The unit is the return's root mean square, which unlike its spread is 0 only if it always is.
+    """
+    reward, discount, mean = rewards.mean
+    square = rewards.scatter[2] / max(rewards.size, 1) + mean**2
+    return float(reward / max(1 - discount, 1e-3)), float(np.sqrt(square)) or 1.0

@@ -1,0 +1,90 @@
+"""Rollouts, and the learning targets made from them. Arrays are [T steps, N envs, ...]."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Rollout(NamedTuple):
+    rows: np.ndarray
+    actions: np.ndarray
+    outputs: np.ndarray  # the network's, when it acted
+    successors: np.ndarray
+    rewards: np.ndarray  # raw
+    discounts: np.ndarray  # gamma, or 0 where the episode terminated
+    ended: np.ndarray
+    real: np.ndarray
+
+    def cuts(self) -> np.ndarray:
+        """Where no next step of the same episode follows, so that a return must bootstrap."""
+        cuts = self.ended.copy()
+        cuts[-1] = True
+        return cuts
+
+    def weights(self) -> np.ndarray:
+        """Flat weights that average over the real transitions."""
+        return self.real.ravel() / np.float32(max(np.count_nonzero(self.real), 1))
+
+
+class Transitions(NamedTuple):
+    """A flat batch. The target of each is reward + discount * value(successor)."""
+
+    rows: np.ndarray
+    actions: np.ndarray
+    rewards: np.ndarray
+    discounts: np.ndarray
+    successors: np.ndarray
+
+
+def lambda_returns(
+    rewards: np.ndarray,
+    discounts: np.ndarray,
+    next_values: np.ndarray,
+    cuts: np.ndarray,
+    lambda_: float,
+) -> np.ndarray:
+    """G[t] = r[t] + discount[t] * ((1 - λ) v[t + 1] + λ G[t + 1]), with λ = 0 at a cut.
+
+    Less the values, these are GAE's advantages (Schulman et al., 2016). With λ = 1 they are
+    n-step returns, and `next_values` matters only at the cuts.
+    """
+    carried = discounts * lambda_ * ~cuts
+    returns = rewards + (discounts - carried) * next_values
+    for t in reversed(range(len(returns) - 1)):
+        returns[t] += carried[t] * returns[t + 1]
+    return returns
+
+
+class NStepWindow:
+    """Turns successive rollouts into n-step transitions, shorter only where an episode ends."""
+
+    def __init__(self, n: int) -> None:
+        self._n = n
+        self._waiting: Rollout | None = None  # steps whose n successors are not all known yet
+
+    def add(self, rollout: Rollout) -> Transitions:
+        if self._waiting:
+            rollout = Rollout(*map(np.concatenate, zip(self._waiting, rollout, strict=True)))
+        ready = max(len(rollout.rewards) - self._n + 1, 0)
+        self._waiting = Rollout(*(array[ready:] for array in rollout))
+
+        rewards, discounts = rollout.rewards[:ready].copy(), rollout.discounts[:ready].copy()
+        going = ~rollout.ended[:ready]
+        extra_steps = np.zeros(going.shape, np.intp)
+        for k in range(1, self._n):
+            ahead = slice(k, k + ready)
+            rewards += going * discounts * rollout.rewards[ahead]
+            np.multiply(discounts, rollout.discounts[ahead], out=discounts, where=going)
+            extra_steps += going
+            going &= ~rollout.ended[ahead]
+
+        real = t, env = rollout.real[:ready].nonzero()
+        successors = rollout.successors[t + extra_steps[real], env]
+        return Transitions(
+            rollout.rows[real], rollout.actions[real], rewards[real], discounts[real], successors
+        )
+
+
+def flat(array: np.ndarray) -> np.ndarray:
+    """[T, N, ...] as [T * N, ...]."""
+    return array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])

@@ -1,0 +1,117 @@
+"""The gradient source: weights in, one gradient out."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from .fast_mlp import build_model
+from .job import ACTING, ENVS, Job
+from .messages import Gradient, Push, Seat, Snapshot
+from .model import Model
+from .normalizer import Moments
+from .returns import Rollout, flat
+
+
+class Source:
+    """One worker's envs and networks, driven by its algorithm's `gradients` loop."""
+
+    snapshot: Snapshot
+    target: Model
+
+    def __init__(self, job: Job, seat: Seat) -> None:
+        self.job, self.seat = job, seat
+        job.algorithm.check(job.spaces, workers=1)
+        self.rng = np.random.default_rng(job.seeds(ACTING, seat.life))
+        self.model = build_model(job.algorithm, job.spaces, job.seed, job.device)
+        if job.algorithm.target_period:
+            self.target = build_model(job.algorithm, job.spaces, job.seed, job.device)
+        self.batch = job.environment.batch(job.algorithm.envs or 1)
+        self._gradients = job.algorithm.gradients(self)
+        self._sequence = 0
+        self._rollouts: list[Rollout] = []
+        self._episodes = _Episodes(self.batch.size)
+
+    def start(self) -> None:
+        self.batch.reset(self.job.seeds(ENVS, self.seat.life))
+
+    def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
+        """The mean of `repeats` successive gradients at the snapshot's weights."""
+        self._load(snapshot)
+        vectors, observations, rewards, episodes = [], [], [], []
+        for _ in range(repeats):
+            gradient = next(self._gradients)
+            vectors += [] if gradient.vector is None else [gradient.vector]
+            while self._rollouts:
+                rollout = self._rollouts.pop(0)
+                seen = self.job.spaces.observations.vectors(flat(rollout.rows))
+                observations.append(self.job.observation_moments(seen))
+                rewards.append(Moments.of(self._episodes.follow(rollout, episodes)))
+        self._sequence += 1
+        all_rewards = reduce(Moments.merge, rewards)
+        return Push(
+            self.seat,
+            self._sequence,
+            snapshot.version,
+            snapshot.target_version,
+            Gradient(reduce(np.add, vectors) / len(vectors) if vectors else None, gradient.metrics),
+            int(all_rewards.size),
+            reduce(Moments.merge, observations),
+            all_rewards,
+            episodes,
+        )
+
+    def collect(self, choose: Callable[[np.ndarray], np.ndarray], keep: bool) -> Rollout:
+        """Play one rollout, where `choose` turns the network's outputs into actions.
+
+        With `keep`, its observations are the batch of the model's next gradient, in `flat` order.
+        """
+        steps = []
+        for _ in range(self.job.algorithm.rollout):
+            rows = self.batch.rows
+            outputs = self.model.predict(rows, keep)
+            actions = choose(outputs)
+            steps.append((rows, actions, outputs, *self.batch.step(actions)))
+        rows, actions, outputs, successors, rewards, terminated, ended, real = (
+            np.array(column) for column in zip(*steps, strict=True)
+        )
+        discounts = self.job.algorithm.discount(self.snapshot.version) * ~terminated
+        rollout = Rollout(rows, actions, outputs, successors, rewards, discounts, ended, real)
+        self._rollouts.append(rollout)
+        return rollout
+
+    def _load(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.model.load(snapshot.weights)
+        self.model.scaling = snapshot.scaling
+        if self.job.algorithm.target_period:
+            self.target.scaling = snapshot.scaling
+            if snapshot.target is not None:
+                self.target.load(snapshot.target)
+
+
+class _Episodes:
+    """The episode under way in each env: its return, discounted return and length."""
+
+    def __init__(self, envs: int) -> None:
+        self._totals = np.zeros((3, envs))
+
+    def follow(self, rollout: Rollout, finished: list[tuple[float, int]]) -> np.ndarray:
+        """Add ended episodes to `finished`.
+
+        Returns the reward, the discount and the discounted return so far of each real step.
+        """
+        total, discounted, length = self._totals
+        gains = np.stack([rollout.rewards * rollout.real] * 2 + [rollout.real], axis=1)
+        history = np.empty_like(rollout.rewards)
+        for t, any_ended in enumerate(rollout.ended.any(axis=1)):
+            self._totals += gains[t]
+            history[t] = discounted
+            discounted *= rollout.discounts[t]
+            if any_ended:
+                ended = rollout.ended[t].nonzero()[0]
+                lengths = length[ended].astype(int).tolist()
+                finished += zip(total[ended].tolist(), lengths, strict=True)
+                self._totals[:, ended] = 0
+        columns = np.array([rollout.rewards, rollout.discounts, history]).reshape(3, -1)
+        return columns.compress(rollout.real.ravel(), axis=1).T

@@ -1,0 +1,31 @@
+# The two systems that Rondel began as. docs/a3c.md and docs/dqn.md say how these differ from them.
+a3c:
+  env: CircularPongClassic-v0
+  tuned: false
+  native: false
+  workers: 8
+  sync: true
+  envs: 1
+  rollout: 20
+  steps: 160000  # 1,000 updates
+  hidden: [10, 10, 10, 10]
+  gamma: 0.95
+  gae_lambda: 1.0
+  lr: 1e-3
+  lr_decay_updates: 0
+  beta1: 0.9
+  adam_epsilon: 1e-8
+  random_action_updates: 500
+
+dqn:
+  tuned: false
+  envs: 16
+  hidden: [256, 256]
+  n_step: 1
+  double: false
+  dueling: false
+  prioritized: false
+  loss: squared
+  epsilon_end: 0.05
+  epsilon_spread: 1
+  lr: 1e-3
