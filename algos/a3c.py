@@ -16,7 +16,7 @@ from .core.errors import RondelError
 from .core.messages import Gradient
 from .core.normalizer import Scaling
 from .core.returns import Rollout, flat, lambda_returns
-from .core.settings import Fraction, Weight, Whole, setting
+from .core.settings import Decay, Fraction, Weight, Whole, setting
 from .core.spaces import Spaces
 
 if TYPE_CHECKING:
@@ -29,12 +29,17 @@ if TYPE_CHECKING:
 class A3C(Algorithm):
     """Advantage actor-critic. One trunk feeds a value and a policy."""
 
-    gae_lambda: Fraction = setting(0.9, "GAE's lambda. 1 gives plain n-step returns.")
+    gae_lambda: Fraction = setting(0.95, "GAE's lambda. 1 gives plain n-step returns.")
     entropy_weight: Weight = setting(0.003, "The weight of the entropy bonus.")
-    value_weight: Weight = setting(0.25, "The weight of the squared value error.")
+    greedy_share: Decay = setting(
+        0.0,
+        "After anneal_updates, the share of steps played greedily. The policy then cannot lean on "
+        "randomness that its greedy form lacks. Only the other steps train it.",
+    )
+    value_weight: Weight = setting(1.0, "The weight of the squared value error.")
     normalize_advantages: bool = setting(True, "Centre and scale each batch's advantages.")
     advantage_floor: Weight = setting(
-        0.01, "Added to their spread, so that a policy with nothing left to learn stays put."
+        0.05, "Added to their spread, so that a policy with nothing left to learn stays put."
     )
     random_action_updates: Whole = setting(
         0, "Act uniformly at random with chance exp(-2.3 updates / this). 0 turns it off."
@@ -55,11 +60,15 @@ class A3C(Algorithm):
 
     def gradients(self, source: Source) -> Iterator[Gradient]:
         while True:
-            uniform = self.random_chance(source.snapshot.version)
-            rollout = source.collect(partial(self._sample, source, uniform), keep=True)
+            updates = source.snapshot.version
+            uniform = self.random_chance(updates)
+            share = self.greedy_share * self.annealed(updates)
+            greedy = source.rng.random((self.rollout, source.batch.size, 1)) < share
+            rollout = source.collect(partial(self._act, source, uniform, iter(greedy)), keep=True)
             returns = self.returns(source, rollout).ravel()
             weights = rollout.weights()
             advantages = self.advantages(returns, self.read(flat(rollout.outputs))[0], weights)
+            advantages *= ~greedy.ravel() / (1 - share)
             loss = partial(self.loss, source.job.spaces.actions, uniform)
             gradient = source.model.gradient(
                 loss, flat(rollout.actions), returns, advantages, weights
@@ -115,8 +124,12 @@ class A3C(Algorithm):
             "train/entropy_loss": entropy,
         }
 
-    def _sample(self, source: Source, uniform: float, outputs: np.ndarray) -> np.ndarray:
-        return source.job.spaces.actions.sample(self.read(outputs)[1], source.rng, uniform)
+    def _act(
+        self, source: Source, uniform: float, greedy: Iterator[np.ndarray], outputs: np.ndarray
+    ) -> np.ndarray:
+        space, scores = source.job.spaces.actions, self.read(outputs)[1]
+        actions = space.sample(scores, source.rng, uniform)
+        return np.where(next(greedy), space.mode(scores), actions) if self.greedy_share else actions
 
 
 ALGORITHM = A3C

@@ -25,10 +25,15 @@ class Algorithm(ABC):
         None, "Envs that each worker steps as a batch. Unset: 64 for a native vector env, else 16."
     )
     rollout: Size = setting(16, "Steps of each env for one gradient.")
+    stagger: Whole = setting(
+        0,
+        "Random steps, not counted, in which each env restarts once, so that a large batch is "
+        "not all in one phase of the episode. A native vector env must honour reset_mask.",
+    )
     gamma: Fraction = setting(0.99, "Discount per step.")
-    gamma_start: Decay = setting(0.95, "The discount at first, if gamma_updates is set.")
-    gamma_updates: Whole = setting(
-        0, "Updates over which the horizon grows from gamma_start's to gamma's. 0: gamma at once."
+    gamma_start: Decay = setting(0.95, "The discount at first, if anneal_updates is set.")
+    anneal_updates: Whole = setting(
+        0, "Updates over which gamma_start becomes gamma, and a3c's greedy_share grows from 0."
     )
 
     hidden: tuple[Size, ...] = setting((64, 64), "Widths of the hidden ReLU layers.")
@@ -66,11 +71,14 @@ class Algorithm(ABC):
         """Updates between refreshes of the target network; 0 if there is none."""
         return 0
 
+    def annealed(self, updates: int) -> float:
+        """How far the annealing has come, from 0 to 1."""
+        return min(updates / self.anneal_updates, 1) if self.anneal_updates else 1
+
     def discount(self, updates: int) -> float:
         """A short horizon is quick to learn, and a long one aims at the true return."""
-        if updates >= self.gamma_updates:
+        if (share := self.annealed(updates)) == 1:
             return self.gamma
-        share = updates / self.gamma_updates
         first, last = 1 / (1 - self.gamma_start), 1 / max(1 - self.gamma, 1e-4)
         return 1 - 1 / (first * (last / first) ** share)
 

@@ -58,6 +58,10 @@ class Batch(ABC):
             )
 
     @abstractmethod
+    def restart(self, mask: np.ndarray) -> None:
+        """Begin new episodes in these envs."""
+
+    @abstractmethod
     def _reset(self, seeds: list[int]) -> None: ...
 
     @abstractmethod
@@ -86,6 +90,11 @@ class LoopBatch(Batch):
                 self._envs.append(self._make())
             self._latest.append(_copy(self._envs[index].reset(seed=seed)[0]))
             self.calls += 1
+        self.rows = self.spaces.observations.pack_each(self._latest)
+
+    def restart(self, mask: np.ndarray) -> None:
+        for index in np.flatnonzero(mask):
+            self._latest[index] = _copy(self._envs[index].reset()[0])
         self.rows = self.spaces.observations.pack_each(self._latest)
 
     def _step(self, actions: np.ndarray, wanted: np.ndarray | None) -> Step:
@@ -136,10 +145,15 @@ class NativeBatch(Batch):
         elif self._mode is AutoresetMode.SAME_STEP and ended.any():
             self.rows = self.rows.copy()
             step.successors[ended] = self._final_rows(info["final_obs"], ended)
-        elif ended.any():
-            observations, _ = self._env.reset(options={"reset_mask": ended.copy()})
-            self.rows = self.spaces.observations.pack(observations)
+        elif self._mode is AutoresetMode.DISABLED:
+            self.restart(ended)
         return step
+
+    def restart(self, mask: np.ndarray) -> None:
+        if mask.any():
+            observations, _ = self._env.reset(options={"reset_mask": mask.copy()})
+            self.rows = self.spaces.observations.pack(observations)
+            self._real = self._real | mask
 
     def _final_rows(self, final: Any, ended: np.ndarray) -> np.ndarray:
         if isinstance(final, dict | tuple):

@@ -5,33 +5,26 @@ keeping the activations from acting. The loss stays in torch, which differentiat
 the network's outputs.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
-import torch
 
-from .algorithm import Algorithm
 from .messages import Gradient
 from .model import Loss, Model
-from .networks import Network, Trunk, build_network
-from .spaces import Spaces
 
 BLOCK = 1024  # rows taken backward at a time, so that they stay in the cache
 
 
 class FastMlp(Model):
-    """A `Model` for a `Trunk` with no images.
+    """Computes what a `Network` with no images and no user's module does.
 
     Each layer's input gets a last column of ones, which makes its bias one more row of weights.
     """
 
-    def __init__(self, network: Network) -> None:
-        super().__init__(network)
-        linears: list[Any] = [*network.trunk.layers, network.head]  # type: ignore[misc]
-        self._matrices = [
-            np.empty((layer.in_features + 1, layer.out_features), np.float32) for layer in linears
-        ]
-        self._load(self.weights())
+    def __init__(self, widths: Sequence[int]) -> None:
+        self._matrices = [np.empty((m + 1, n), np.float32) for m, n in pairwise(widths)]
+        self.size = sum(matrix.size for matrix in self._matrices)
         self._tape = self._scratch = self._buffers(0)
         self._deltas = self._buffers(BLOCK)
         self._taped = 0
@@ -51,12 +44,11 @@ class FastMlp(Model):
         self.predict(rows, keep=True)
 
     def gradient(self, loss: Loss, *arrays: np.ndarray) -> Gradient:
+        from .autograd import output_gradient  # a process that only acts is spared torch
+
         *activations, outputs = (buffer[: self._taped] for buffer in self._tape)
         self._taped = 0
-        leaf = torch.from_numpy(outputs.T.copy()).requires_grad_()  # losses work by column
-        metrics = self._differentiate(loss, leaf.T, arrays)
-        assert leaf.grad is not None
-        deltas = leaf.grad.numpy().T
+        deltas, metrics = output_gradient(loss, outputs, arrays)
         totals = [np.zeros_like(matrix) for matrix in self._matrices]
         for start in range(0, len(outputs), BLOCK):
             delta = deltas[start : start + BLOCK]
@@ -96,12 +88,3 @@ class FastMlp(Model):
             more = self._buffers(self._taped)
             self._tape = [np.vstack(pair) for pair in zip(self._tape, more, strict=True)]
         return [buffer[start : self._taped] for buffer in self._tape]
-
-
-def build_model(algorithm: Algorithm, spaces: Spaces, seed: int, device: str = "cpu") -> Model:
-    """The fast path where it applies, else autograd."""
-    network = build_network(algorithm, spaces, seed)
-    plain = isinstance(network.trunk, Trunk) and not spaces.observations.images
-    if plain and algorithm.fast_path and device == "cpu":
-        return FastMlp(network)
-    return Model(network, device)

@@ -31,7 +31,9 @@ def frame_rate(env: gymnasium.Env[Any, Any]) -> float:
     return float(env.metadata.get("render_fps") or 30)
 
 
-def game(env: gymnasium.Env[Any, Any], player: Player, seed: int | None) -> Iterator[tuple[Any, float]]:
+def game(
+    env: gymnasium.Env[Any, Any], player: Player, seed: int | None
+) -> Iterator[tuple[Any, float]]:
     """Each observation of one episode, with the return so far."""
     observation, total, ended = env.reset(seed=seed)[0], 0.0, False
     yield observation, total

@@ -99,7 +99,9 @@ class Learner:
             "adam_second": self.adam.second,
         }
         for name in ("observations", "rewards", "scaling"):
-            state |= {f"{name}_{key}": value for key, value in getattr(self, name)._asdict().items()}
+            state |= {
+                f"{name}_{key}": value for key, value in getattr(self, name)._asdict().items()
+            }
         return state
 
     @staticmethod

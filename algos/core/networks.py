@@ -1,10 +1,11 @@
 """The torch definition of every network: a trunk, then one linear layer for all outputs."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import Space, spaces
 from torch import Tensor, nn
@@ -32,7 +33,9 @@ class Network(nn.Module):
         features = self._features(torch.zeros(1, observations.width), blank)
         if features.ndim != 2:
             raise RondelError(f"a network must return [batch, features], not {features.shape}")
-        self.head = _initialised(nn.Linear(features.shape[1], algorithm.outputs(spaces.actions)), 0.01)
+        self.head = _initialised(
+            nn.Linear(features.shape[1], algorithm.outputs(spaces.actions)), 0.01
+        )
 
     def forward(self, vectors: Tensor, images: Sequence[Tensor] = ()) -> Tensor:
         return self.head(self._features(vectors, images))
@@ -84,7 +87,21 @@ def build_network(algorithm: Algorithm, spaces: Spaces, seed: int) -> Network:
     """The same seed gives the same network in every process, its buffers included."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        return Network(algorithm, spaces)
+        try:
+            return Network(algorithm, spaces)
+        except RondelError:
+            raise
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
+            raise RondelError(f"cannot build the network: {cause}") from error
+
+
+def initial_weights(algorithm: Algorithm, spaces: Spaces, seed: int) -> np.ndarray:
+    return flatten(build_network(algorithm, spaces, seed).parameters())
+
+
+def flatten(tensors: Iterable[Tensor]) -> np.ndarray:
+    return torch.cat([tensor.detach().reshape(-1) for tensor in tensors]).cpu().numpy()
 
 
 def _nest(space: Space[Any], path: Path, inputs: dict[Path, Tensor]) -> Any:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .algorithm import Algorithm
-from .fast_mlp import build_model
 from .messages import Snapshot
+from .model import build_model
 from .spaces import Spaces
 
 

@@ -41,13 +41,13 @@ def td_loss(
 
 @dataclass(frozen=True)
 class QLearning(Algorithm):
-    target_updates: Count = setting(100, "Updates between refreshes of the target network.")
+    target_updates: Count = setting(25, "Updates between refreshes of the target network.")
     double: bool = setting(True, "The online network picks the action that the target one values.")
     dueling: bool = setting(True, "Learn a state value and action advantages.")
     loss: Literal["huber", "squared"] = setting("huber", "The penalty on the TD error.")
     epsilon_start: Fraction = setting(1.0, "The chance of a random action at the start.")
     epsilon_end: Fraction = setting(0.1, "The chance that worker 0 ends with.")
-    epsilon_steps: Count = setting(100_000, "Env steps over which it falls, linearly.")
+    epsilon_steps: Count = setting(50_000, "Env steps over which it falls, linearly.")
     epsilon_spread: Positive = setting(
         10.0, "Other workers end with up to this many times less. 1 makes all alike."
     )

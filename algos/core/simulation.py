@@ -3,6 +3,7 @@
 from .job import Job
 from .learner import Learner, State
 from .messages import Seat
+from .networks import initial_weights
 from .source import Source
 
 
@@ -15,9 +16,10 @@ class Simulation:
         self.sources = [Source(job, Seat(slot, first_life + slot)) for slot in range(workers)]
         for source in self.sources:
             source.start()
-        self.learner = (
-            Learner.restore(job, state) if state else Learner(job, self.sources[0].model.weights())
-        )
+        if state:
+            self.learner = Learner.restore(job, state)
+        else:
+            self.learner = Learner(job, initial_weights(job.algorithm, job.spaces, job.seed))
         self._held = [self.learner.snapshot()] * workers
         self._turn = 0
 

@@ -5,10 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from .fast_mlp import build_model
 from .job import ACTING, ENVS, Job
 from .messages import Gradient, Push, Seat, Snapshot
-from .model import Model
+from .model import Model, build_model
 from .normalizer import Moments
 from .returns import Rollout, flat
 
@@ -33,11 +32,20 @@ class Source:
         self._episodes = _Episodes(self.batch.size)
 
     def start(self) -> None:
-        self.batch.reset(self.job.seeds(ENVS, self.seat.life))
+        """Reset the envs, and spread them over the phases of an episode if asked to."""
+        batch, actions, steps = self.batch, self.job.spaces.actions, self.job.algorithm.stagger
+        batch.reset(self.job.seeds(ENVS, self.seat.life))
+        if steps:
+            restart_at = self.rng.integers(steps, size=batch.size)
+            for t in range(steps):
+                scores = np.zeros((batch.size, actions.width), np.float32)
+                batch.step(actions.sample(scores, self.rng, 0))
+                batch.restart(restart_at == t)
+            self._episodes.whole[:] = False
 
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of `repeats` successive gradients at the snapshot's weights."""
-        self._load(snapshot)
+        self.load(snapshot)
         vectors, observations, rewards, episodes = [], [], [], []
         for _ in range(repeats):
             gradient = next(self._gradients)
@@ -80,7 +88,7 @@ class Source:
         self._rollouts.append(rollout)
         return rollout
 
-    def _load(self, snapshot: Snapshot) -> None:
+    def load(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
         self.model.load(snapshot.weights)
         self.model.scaling = snapshot.scaling
@@ -95,6 +103,7 @@ class _Episodes:
 
     def __init__(self, envs: int) -> None:
         self._totals = np.zeros((3, envs))
+        self.whole = np.ones(envs, bool)  # whether we have seen it from its start
 
     def follow(self, rollout: Rollout, finished: list[tuple[float, int]]) -> np.ndarray:
         """Add ended episodes to `finished`.
@@ -110,8 +119,7 @@ class _Episodes:
             discounted *= rollout.discounts[t]
             if any_ended:
                 ended = rollout.ended[t].nonzero()[0]
-                lengths = length[ended].astype(int).tolist()
-                finished += zip(total[ended].tolist(), lengths, strict=True)
-                self._totals[:, ended] = 0
+                finished += [(float(total[i]), int(length[i])) for i in ended if self.whole[i]]
+                self._totals[:, ended], self.whole[ended] = 0, True
         columns = np.array([rollout.rewards, rollout.discounts, history]).reshape(3, -1)
         return columns.compress(rollout.real.ravel(), axis=1).T

@@ -28,4 +28,5 @@ dqn:
   loss: squared
   epsilon_end: 0.05
   epsilon_spread: 1
+  target_updates: 50
   lr: 1e-3

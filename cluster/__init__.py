@@ -1,0 +1,1 @@
+"""Runs: their settings, their folders, and the Ray actors that do the work."""

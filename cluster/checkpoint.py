@@ -1,0 +1,71 @@
+"""The checkpoint format: a NumPy .npz of plain arrays and one JSON text. Nothing is pickled."""
+
+from __future__ import annotations
+
+import io
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..algos.core.errors import RondelError
+from ..algos.core.learner import State
+from . import yaml_files
+
+FORMAT = 1
+
+
+@dataclass
+class History:
+    """What a run has done, beyond the learner's state."""
+
+    train_seconds: float = 0.0
+    wall_seconds: float = 0.0
+    best_eval_return: float | None = None
+    last_eval_return: float | None = None
+    lives: int = 0  # workers started so far: each has random streams of its own
+    restarts: int = 0
+
+
+@dataclass
+class Checkpoint:
+    config: dict[str, Any]
+    spaces: list[Any]
+    state: State = field(default_factory=dict)
+    best: State = field(default_factory=dict)  # the policy of the best evaluation
+    history: History = field(default_factory=History)
+
+    def encode(self) -> bytes:
+        header = {
+            "format": FORMAT,
+            "config": yaml_files.dump(self.config),
+            "spaces": self.spaces,
+            "history": asdict(self.history),
+        }
+        arrays = {f"state.{key}": value for key, value in self.state.items()}
+        arrays |= {f"best.{key}": value for key, value in self.best.items()}
+        buffer = io.BytesIO()
+        np.savez(buffer, header=json.dumps(header).encode(), allow_pickle=False, **arrays)
+        return buffer.getvalue()
+
+    @staticmethod
+    def read(path: Path) -> Checkpoint:
+        """Raises `RondelError` for a newer format. Any other error means damage."""
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            if damaged := archive.zip.testzip():
+                raise ValueError(f"bad checksum in {damaged}")
+            header = json.loads(archive["header"].item())
+            if header["format"] > FORMAT:
+                raise RondelError(
+                    f"{path} has format {header['format']}, and this Rondel reads up to "
+                    f"{FORMAT}; upgrade Rondel"
+                )
+            parts: dict[str, State] = {"state": {}, "best": {}}
+            for name in set(archive) - {"header"}:
+                part, key = name.split(".")
+                array = archive[name]
+                parts[part][key] = array if array.ndim else array.item()
+        config = yaml_files.parse(header["config"], str(path))
+        return Checkpoint(config, header["spaces"], **parts, history=History(**header["history"]))

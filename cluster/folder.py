@@ -1,0 +1,86 @@
+"""A run folder on the local disk."""
+
+import json
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from ..algos.core.errors import RondelError
+from . import yaml_files
+from .checkpoint import Checkpoint
+
+log = logging.getLogger("rondel")
+
+LOCK = ".lock"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash or a full disk, `path` is as it was before or wholly new."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial{path.suffix}.tmp")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.summary = path / "summary.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system lets go of the lock when its process dies."""
+        lock = FileLock(self.path / LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise RondelError(f"another run is writing to {self.path}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def is_empty(self) -> bool:
+        return not self.path.exists() or all(file.name == LOCK for file in self.path.iterdir())
+
+    def write_config(self, values: dict[str, Any]) -> None:
+        write_atomically(self.config, yaml_files.dump(values).encode())
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_atomically(self.summary, json.dumps(summary, indent=2, allow_nan=False).encode())
+
+    def checkpoints(self) -> list[Path]:
+        """Oldest first."""
+        return sorted(self.path.glob(f"checkpoints/{'[0-9]' * 9}.npz"))
+
+    def save(self, checkpoint: Checkpoint, keep: int) -> None:
+        older = self.checkpoints()
+        number = int(older[-1].stem) + 1 if older else 1
+        write_atomically(self.path / "checkpoints" / f"{number:09}.npz", checkpoint.encode())
+        for path in older[: 1 - keep]:
+            path.unlink()
+
+    def load(self) -> Checkpoint:
+        """The newest checkpoint that is whole."""
+        for path in reversed(self.checkpoints()):
+            try:
+                return Checkpoint.read(path)
+            except RondelError:
+                raise
+            except Exception as error:
+                log.warning(f"{path} is damaged ({error}); trying the checkpoint before it")
+        if not self.path.is_dir():
+            raise RondelError(f"there is no run folder at {self.path}")
+        raise RondelError(f"{self.path} holds no checkpoint that can be read")

@@ -1,0 +1,154 @@
+"""Turns an engine's news into the run folder's curves, checkpoints and summary."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..algos.core.errors import RondelError
+from .checkpoint import Checkpoint
+from .events import EventLog
+from .folder import RunFolder
+from .reports import Clip, Evaluation, News, Report
+from .settings import RunSettings
+
+log = logging.getLogger("rondel")
+
+MOST_NON_FINITE = 100  # in a row
+MOST_WORKER_CURVES = 32
+
+
+@dataclass
+class Progress:
+    """The latest of everything, for a display."""
+
+    env_steps: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    best: float | None = None
+    reached: bool = False
+    scalars: dict[str, float] = field(default_factory=dict)  # by TensorBoard tag
+
+
+class Recorder:
+    def __init__(
+        self,
+        folder: RunFolder,
+        settings: RunSettings,
+        checkpoint: Checkpoint,
+        launched: float,
+        watch: Callable[[Progress], None] | None,
+    ) -> None:
+        self._folder, self._settings, self._checkpoint = folder, settings, checkpoint
+        self._history = history = checkpoint.history
+        self._launched, self._watch = launched - history.wall_seconds, watch
+        self._earlier_seconds = history.train_seconds
+        self._events = EventLog(folder.path)
+        if checkpoint.state:
+            self._events.rewind(checkpoint.state["env_steps"])
+        self._events.describe(checkpoint.config)
+        self._progress = Progress(best=history.best_eval_return)
+        self._non_finite = checkpoint.state.get("non_finite", 0)  # as of the latest update
+        self._saved = self._reported = float("-inf")
+        self.finished = self.reached = False
+
+    def take(self, news: News) -> None:
+        if isinstance(news, Report):
+            self._report(news)
+        elif isinstance(news, Evaluation):
+            self._evaluation(news)
+        elif isinstance(news, Clip):
+            self._events.gif(news.env_steps, "eval/clip", news.gif)
+        else:
+            self._events.rewind(news.env_steps)
+
+    def save(self, status: str, error: str | None = None) -> dict[str, Any]:
+        """Write a checkpoint and the summary, and return the latter."""
+        history, state = self._history, self._checkpoint.state
+        self._saved = time.monotonic()
+        history.wall_seconds = self._saved - self._launched
+        steps, seconds = state.get("env_steps", 0), history.train_seconds
+        summary = {
+            "status": status,
+            "env_steps": steps,
+            "updates": state.get("updates", 0),
+            "train_seconds": seconds,
+            "wall_seconds": history.wall_seconds,
+            "steps_per_second": steps / seconds if seconds else 0.0,
+            "best_eval_return": history.best_eval_return,
+            "last_eval_return": history.last_eval_return,
+            "restarts": history.restarts,
+        } | ({"error": error} if error else {})
+        if state:
+            self._folder.save(self._checkpoint, self._settings.keep_checkpoints)
+        self._folder.write_summary(summary)
+        return summary
+
+    def close(self, summary: dict[str, Any]) -> None:
+        scores = ("best_eval_return", "last_eval_return", "steps_per_second")
+        final = {f"final/{key}": summary[key] for key in scores if summary[key] is not None}
+        self._events.scalars(summary["env_steps"], final)
+        self._events.close()
+
+    def _report(self, report: Report) -> None:
+        before, state = self._checkpoint.state, report.state
+        self._checkpoint.state = state
+        self._history.train_seconds = self._earlier_seconds + report.seconds
+        self.finished = report.finished
+        self._check_finite(before, state)
+        now, progress = time.monotonic(), self._progress
+        elapsed, self._reported = now - self._reported, now
+        if report.tally.steps:
+            self._curves(report, elapsed)
+        progress.scalars["cluster/workers"] = report.workers
+        progress.env_steps, progress.updates = state["env_steps"], state["updates"]
+        progress.seconds, progress.reached = report.seconds, self.reached
+        if self._watch:
+            self._watch(progress)
+        if now - self._saved >= self._settings.checkpoint_seconds:
+            self.save("running")
+
+    def _curves(self, report: Report, elapsed: float) -> None:
+        state, tally = report.state, report.tally
+        scalars = tally.means() | {
+            "cluster/workers": report.workers,
+            "cluster/dropped_gradients": state["stale"] + state["non_finite"] + state["repeated"],
+            "cluster/server_busy": report.busy,
+            "cluster/rollouts_per_push": report.repeats,
+            "cluster/restarts": self._history.restarts,
+            "train/n_updates": state["updates"],
+        }
+        if 0.1 < elapsed < float("inf"):
+            scalars["time/fps"] = tally.steps.total() / elapsed
+            for slot, steps in tally.steps.items():
+                if slot < MOST_WORKER_CURVES:
+                    scalars[f"workers/{slot:02}_fps"] = steps / elapsed
+        self._events.scalars(state["env_steps"], scalars)
+        if tally.staleness:
+            self._events.histogram(state["env_steps"], "cluster/staleness_counts", tally.staleness)
+        self._progress.scalars |= scalars
+
+    def _check_finite(self, before: dict[str, Any], state: dict[str, Any]) -> None:
+        if state["non_finite"] and not before.get("non_finite"):
+            log.warning("a gradient was NaN or infinite, and was dropped")
+        if state["updates"] > before.get("updates", 0):
+            self._non_finite = state["non_finite"]
+        elif state["non_finite"] - self._non_finite > MOST_NON_FINITE:
+            raise RondelError(
+                f"the last {MOST_NON_FINITE} gradients were all NaN or infinite; "
+                "check lr, your network, and the size of the env's rewards"
+            )
+
+    def _evaluation(self, evaluation: Evaluation) -> None:
+        """The policy that reached the goal stays the best: a luckier small sample proves less."""
+        history, score = self._history, evaluation.score
+        history.last_eval_return = score.mean_return
+        best = history.best_eval_return
+        if not self.reached and (evaluation.reached or best is None or score.mean_return >= best):
+            self._checkpoint.best = evaluation.policy
+            history.best_eval_return = self._progress.best = score.mean_return
+        self.reached |= evaluation.reached
+        scalars = {"eval/mean_reward": score.mean_return, "eval/mean_ep_length": score.mean_length}
+        self._events.scalars(evaluation.policy["env_steps"], scalars)
+        self._progress.scalars |= scalars

@@ -1,0 +1,51 @@
+"""What an engine tells the run about the training that it drives."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ..algos.core.evaluation import Score
+from ..algos.core.learner import State
+from ..algos.core.tally import Tally
+
+
+@dataclass
+class Report:
+    state: State
+    tally: Tally  # since the report before
+    seconds: float  # of training, in this invocation
+    finished: bool  # a limit on steps or seconds has been reached
+    workers: int
+    busy: float = 0.0  # the server's share of one core
+    repeats: int = 1  # rollouts for each push
+
+
+class Evaluation(NamedTuple):
+    policy: State
+    score: Score
+    reached: bool
+
+
+class Clip(NamedTuple):
+    env_steps: int
+    gif: bytes
+
+
+class Rewind(NamedTuple):
+    """Training went back to an earlier state."""
+
+    env_steps: int
+
+
+News = Report | Evaluation | Clip | Rewind
+
+
+class Engine(Protocol):
+    def poll(self) -> Iterator[News]:
+        """Let training go on for a moment."""
+
+    def stop(self) -> Iterator[News]:
+        """End training within about a second, with a last report if one can be had."""
+
+    def last_evaluation(self) -> Iterator[News | None]:
+        """Evaluate the final weights. Yields None while it waits."""

@@ -1,0 +1,184 @@
+"""The engine that trains on Ray. It watches the actors, and is not on the gradients' path."""
+
+import logging
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import cloudpickle
+from ray.exceptions import RayError
+
+from ..algos.core.job import Job
+from ..algos.core.learner import Learner
+from .actors import Brief, Evaluator, Worker
+from .checkpoint import Checkpoint
+from .keeper import Keeper
+from .posts import Post, this_node
+from .ray_session import Session
+from .reports import Clip, Evaluation, News, Report
+from .settings import RunSettings
+
+log = logging.getLogger("rondel")
+
+POLL_SECONDS = 0.1
+SURVEY_SECONDS = 2.0
+# After each task the evaluator rests for this many times as long as the task took.
+REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 12, 2, 60
+
+
+class Supervisor:
+    def __init__(
+        self, job: Job, settings: RunSettings, start: Checkpoint, folder: Path, session: Session
+    ) -> None:
+        self._job, self._settings, self._start, self._session = job, settings, start, session
+        self._brief = Brief(cloudpickle.dumps((job, settings)), session)
+        self._keeper = Keeper(job, settings, start.history, folder)
+        self._workers: list[Post] = []
+        self._placed: dict[int, str] = {}
+        self._waiting, self._surveyed = 0, 0.0
+        self._evaluator = Post(Evaluator, -1, this_node(), self._brief, start.history)
+        self._room = self._survey()
+        self._evaluate_at, self._film_at, self._filming = 0.0, float("inf"), False
+        self._stopping = False
+
+    def poll(self) -> Iterator[News]:
+        keeper = self._keeper
+        if time.monotonic() - self._surveyed > SURVEY_SECONDS:
+            self._survey()
+        self._start_server()
+        keeper.ask()
+        if keeper.serving and not self._stopping:
+            self._assign()
+        owners: list[Any] = [keeper, self._evaluator, *self._workers]
+        pending = {owner.pending: owner for owner in owners if owner.pending}
+        ready, _ = ray.wait(list(pending), timeout=POLL_SECONDS)
+        if not pending:
+            time.sleep(POLL_SECONDS)
+        elif ready:
+            ready, _ = ray.wait(list(pending), num_returns=len(pending), timeout=0)
+        for owner in map(pending.__getitem__, ready):
+            yield from self._from_server() if owner is keeper else self._from_post(owner)
+        yield from keeper.check()
+
+    def stop(self) -> Iterator[News]:
+        self._stopping = True
+        self._keeper.ask(stop=True)
+        if self._keeper.serving and ray.wait([self._keeper.pending], timeout=1)[0]:
+            yield from self._keeper.collect()
+
+    def last_evaluation(self) -> Iterator[News | None]:
+        asked = None
+        while True:
+            if self._keeper.serving and self._evaluator.idle:
+                self._filming = False
+                self._evaluator.call("evaluate", self._keeper.server, True)
+                asked = self._evaluator.seat
+            for news in self.poll():
+                yield news
+                if isinstance(news, Evaluation) and asked == self._evaluator.seat:
+                    return
+            yield None
+
+    def close(self) -> None:
+        """Give the envs a moment to close, then end every actor."""
+        posts = [self._evaluator, *self._workers]
+        closing = [post.actor.close.remote() for post in posts if post.ready]
+        ray.wait(closing, num_returns=len(closing), timeout=0.5)
+        for actor in [self._keeper.server, *(post.actor for post in posts)]:
+            ray.kill(actor)
+
+    def _survey(self) -> int:
+        """Hire for any new room, and report on placement. Returns how many workers fit."""
+        self._surveyed = time.monotonic()
+        resources = ray.cluster_resources()
+        room = int(resources.get("CPU", 0))
+        options: dict[str, Any] = {"num_cpus": 1}
+        if not ray.util.get_current_placement_group():  # a sweep's trial stays within its own
+            options["scheduling_strategy"] = "SPREAD"
+        if self._job.device == "cuda":
+            options["num_gpus"] = self._session.gpu_share
+        for slot in range(len(self._workers), self._settings.workers or max(room, 1)):
+            self._workers.append(Post(Worker, slot, options, self._brief, self._start.history))
+        if not self._session.own:
+            self._announce()
+        return min(room, len(self._workers))
+
+    def _announce(self) -> None:
+        now = time.monotonic()
+        waiting = sum(post.node is None and now - post.called > 10 for post in self._workers)
+        if waiting and waiting != self._waiting:
+            log.warning(
+                f"{waiting} of {len(self._workers)} workers wait for room in the cluster, "
+                "and will start when nodes join"
+            )
+        self._waiting = waiting
+        for post in self._workers:
+            if post.ready and self._placed.get(post.seat.slot) != post.node:
+                self._placed[post.seat.slot] = str(post.node)
+                log.info(f"worker {post.seat.slot} runs on {post.node}")
+
+    def _start_server(self) -> None:
+        """From the checkpoint; only a new run takes the initial weights of the first worker up."""
+        if self._keeper.state:
+            return
+        offers = [post.initial_weights for post in self._workers]
+        weights = next((offer for offer in offers if offer is not None), None)
+        if self._start.state:
+            self._keeper.start(self._start.state, self._room)
+        elif weights is not None:
+            self._keeper.start(Learner(self._job, weights).state(), self._room)
+
+    def _assign(self) -> None:
+        server, latest, now = self._keeper.server, self._keeper.latest, time.monotonic()
+        for post in self._workers:
+            if post.idle:
+                post.call("run", server)
+        if self._evaluator.idle and latest and latest.seconds and now > self._evaluate_at:
+            if self._settings.clip_seconds and not self._evaluate_at:
+                self._film_at = now + self._settings.clip_seconds
+            self._filming = now > self._film_at
+            if self._filming:
+                self._film_at = float("inf")  # unless it succeeds
+                self._evaluator.call("film", server)
+            else:
+                self._evaluator.call("evaluate", server, False)
+
+    def _from_server(self) -> Iterator[News]:
+        """Silence is judged only on a report, so that a stalled server gets no worker blamed."""
+        posts = [self._evaluator, *self._workers]
+        for news in self._keeper.collect():
+            yield news
+            for post in posts:
+                excused = post.seat.life in self._keeper.heard or not isinstance(news, Report)
+                if post.ready and excused:
+                    post.heard = time.monotonic()
+                if post.overdue(timeout := self._settings.worker_timeout):
+                    self._replace(post, f"is hung or cut off (worker_timeout is {timeout:g} s)")
+
+    def _from_post(self, post: Post) -> Iterator[News]:
+        if post.pending is None or not ray.wait([post.pending], timeout=0)[0]:
+            return  # replaced since its answer came
+        try:
+            news = post.collect()
+        except RayError as error:
+            self._replace(post, error)
+            return
+        now = time.monotonic()
+        took = now - post.called
+        if isinstance(news, Evaluation):
+            rest = REST if self._settings.stop_return is None else REST_BEFORE_GOAL
+            self._evaluate_at = now + max(rest * took, 2 * POLL_SECONDS)
+        elif isinstance(news, Clip):
+            self._film_at = now + max(REST_AFTER_CLIP * took, self._settings.clip_seconds)
+        if news:
+            yield news
+
+    def _replace(self, post: Post, cause: RayError | str) -> None:
+        if self._keeper.serving:
+            self._keeper.server.dismiss.remote(post.seat.life)
+        if self._stopping and post is not self._evaluator:
+            post.pending, post.ready = None, False
+        else:
+            post.replace(cause)

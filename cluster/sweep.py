@@ -1,0 +1,174 @@
+"""Settings × seeds through Ray Tune. Each trial is an ordinary run folder."""
+
+import contextlib
+import itertools
+import json
+import logging
+import math
+import statistics
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..algos.core.errors import RondelError
+from . import places, yaml_files
+from .config import Config
+from .folder import RunFolder, write_atomically
+from .places import Location
+from .publishing import published
+from .ray_session import Session, allowed_cores, environ, ray_session, starts_own_ray
+from .recorder import Progress
+from .run import Launch, train
+from .settings import LIMITS
+
+log = logging.getLogger("rondel")
+
+MOST_TRIALS = 10_000
+GRACE = 0.3  # the share of its budget that every trial gets
+TUNE = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a short trial may end before it reports
+    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "600",
+}
+
+
+class Candidate(NamedTuple):
+    """One combination of the settings being tried."""
+
+    choices: dict[str, Any]
+    config: Config
+
+
+class Standing(NamedTuple):
+    """How a candidate did. `returns` holds the last greedy return of each seed that has one."""
+
+    number: int
+    choices: dict[str, Any]
+    returns: list[float]
+    statuses: list[str]
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.returns) if self.returns else None
+
+    @property
+    def merit(self) -> tuple[bool, float]:
+        """A candidate with a failed seed ranks below all that have none."""
+        return "failed" not in self.statuses, -math.inf if self.mean is None else self.mean
+
+
+def candidates(base: Config, grid: Mapping[str, Sequence[Any]], seeds: int) -> list[Candidate]:
+    """Every combination, checked."""
+    if (count := seeds * math.prod(map(len, grid.values()))) > MOST_TRIALS:
+        raise RondelError(f"that makes {count:,} trials, and the limit is {MOST_TRIALS:,}")
+    if fixed := {"algorithm", "seed", "env", "workers", *LIMITS} & grid.keys():
+        raise RondelError(f"{', '.join(sorted(fixed))} must be the same for all candidates")
+    result = []
+    for values in itertools.product(*grid.values()):
+        choices = dict(zip(grid, values, strict=True))
+        config = Config.of(base.values() | choices)
+        config.prepare()
+        result.append(Candidate(choices, config))
+    return result
+
+
+def sweep(
+    field: list[Candidate],
+    seeds: range,
+    out: Location | None,
+    address: str | None,
+    early_stop: bool,
+) -> tuple[str, list[Standing]]:
+    """Returns the sweep's folder and the ranking, best first. Writes both into that folder."""
+    workers = field[0].config.run.workers or 1
+    cpus = max(allowed_cores(), workers) if starts_own_ray(address) else 0
+    with (
+        places.writing(out or places.new_location(f"sweep-{field[0].config.name}"), True) as place,
+        ray_session(address, cpus, cpus) as session,
+        published(place.folder.path),
+    ):
+        root = place.folder.path.absolute()
+        log.info(f"{len(field) * len(seeds)} trials of {workers} worker(s), in {place.location}")
+        trials = {
+            _trial_folder(root, number, seed): config.with_run(seed=seed, workers=workers).values()
+            for seed in seeds
+            for number, (_, config) in enumerate(field)
+        }
+        _tune(trials, workers, session, early_stop)
+        standings = [_standing(root, n, one.choices, seeds) for n, one in enumerate(field)]
+        standings.sort(key=lambda standing: standing.merit, reverse=True)
+        if not standings[0].returns:
+            raise RondelError(f"no trial got as far as an evaluation; see {place.location}")
+        ranking = [standing._asdict() | {"mean": standing.mean} for standing in standings]
+        write_atomically(root / "ranking.json", json.dumps(ranking, indent=2).encode())
+        winner = field[standings[0].number].config.with_run(seed=None, workers=workers)
+        write_atomically(root / "best.yaml", yaml_files.dump(winner.values()).encode())
+        return place.location, standings
+
+
+def _trial_folder(root: Path, number: int, seed: int) -> Path:
+    return root / f"trial-{number}-seed-{seed}"
+
+
+def _tune(
+    trials: dict[Path, dict[str, Any]], workers: int, session: Session, early_stop: bool
+) -> None:
+    import ray
+    from ray import tune
+    from ray.tune.schedulers import MedianStoppingRule
+
+    class Announcer(tune.Callback):
+        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+            log.info(f"{Path(trial.config['folder']).name} has ended")
+
+    # A trial holds a CPU for each of its workers, so trials queue rather than share. Its driver
+    # stays on this node, where the sweep's folder is.
+    here = {f"node:{ray.util.get_node_ip_address()}": 0.001}
+    on_gpu = next(iter(trials.values()))["device"] == "cuda"
+    worker = {"CPU": 1.0} | ({"GPU": session.gpu_share} if on_gpu else {})
+    bundles = tune.PlacementGroupFactory([here] + [worker] * workers)
+    rule = MedianStoppingRule(
+        "done_share", "score", "max", grace_period=GRACE, min_time_slice=10**9
+    )
+    settings = {str(folder): values for folder, values in trials.items()}
+    with tempfile.TemporaryDirectory() as scratch, environ(TUNE):
+        tune.Tuner(
+            tune.with_resources(
+                tune.with_parameters(_trial, settings=settings, session=session), bundles
+            ),
+            param_space={"folder": tune.grid_search(list(settings))},
+            tune_config=tune.TuneConfig(
+                scheduler=rule if early_stop else None,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[Announcer()]),
+        ).fit()
+
+
+def _trial(choice: dict[str, str], settings: dict[str, dict[str, Any]], session: Session) -> None:
+    from ray import tune
+
+    session.enter()
+    config = Config.of(settings[choice["folder"]])
+    steps, seconds = config.run.steps or math.inf, config.run.seconds or math.inf
+
+    def report(progress: Progress) -> None:
+        share = max(progress.env_steps / steps, progress.seconds / seconds)
+        if share < 1 and "eval/mean_reward" in progress.scalars:
+            tune.report({"done_share": share, "score": progress.scalars["eval/mean_reward"]})
+
+    train(config, choice["folder"], Launch(watch=report, session=session))
+
+
+def _standing(root: Path, number: int, choices: dict[str, Any], seeds: range) -> Standing:
+    standing = Standing(number, choices, [], [])
+    for seed in seeds:
+        summary: dict[str, Any] = {"status": "not run"}
+        with contextlib.suppress(FileNotFoundError):
+            summary = json.loads(RunFolder(_trial_folder(root, number, seed)).summary.read_bytes())
+        standing.statuses.append(summary["status"])
+        if summary.get("last_eval_return") is not None:
+            standing.returns.append(summary["last_eval_return"])
+    return standing

@@ -1,0 +1,48 @@
+"""Settings as YAML 1.2, in which 1e-3 is a number and a repeated key is an error."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+
+from ..algos.core.errors import RondelError
+
+LARGEST_FILE = 256 * 1024
+
+
+def parse(text: str | bytes, origin: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or " ".join(str(error).split())
+        raise RondelError(f"{origin}{where}: not valid YAML in UTF-8: {problem}") from None
+
+
+def read(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise RondelError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > LARGEST_FILE:
+        raise RondelError(f"{path} is over {LARGEST_FILE // 1024} KiB, the limit for settings")
+    values = parse(content, str(path))
+    if not isinstance(values, dict | None):
+        raise RondelError(f"{path} must hold lines of the form 'name: value'")
+    return values or {}
+
+
+def dump(values: dict[str, Any]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    try:
+        yaml.dump(values, text)
+    except YAMLError as error:
+        raise RondelError(
+            f"settings must be plain data ({error}); give other objects to an env by a factory"
+        ) from None
+    return text.getvalue()

@@ -1,0 +1,73 @@
+"""Rondel beside RLlib and Stable-Baselines3."""
+
+from pathlib import Path
+from typing import Any
+
+from ...cluster import yaml_files
+from ...cluster.config import resolve
+from ..extras import require
+from .contestant import contest
+from .sitting import Run, Sitting, spread, tally
+
+WORKERS = 2
+
+
+def _rows() -> dict[str, dict[str, Any]]:
+    rows = {}
+    wide = WORKERS * (resolve({}).algorithm.envs or 0)
+    for game, table in yaml_files.read(Path(__file__).with_suffix(".yaml")).items():
+        for name, row in table["rows"].items():
+            ours = row["system"] == "ours"
+            entry = table["all"] | ({"workers": WORKERS} if ours else table.get("peers", {})) | row
+            rows[f"{game}-{name}"] = entry
+            if "peers" in table and not ours:
+                rows[f"{game}-{name}-wide"] = entry | {"envs": wide}
+    return rows
+
+
+ROWS = _rows()
+
+
+def measure(sitting: Sitting, name: str) -> list[Run]:
+    require("bench", "stable_baselines3", "matplotlib")
+    entry = ROWS[name] | {"seconds": sitting.seconds(ROWS[name]["seconds"])}
+    return [
+        contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in sitting.seeds(3)
+    ]
+
+
+def line(name: str, runs: list[Run]) -> dict[str, str]:
+    race = {
+        "solved": tally(run["solved"] for run in runs),
+        "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
+        "s from first update": spread(
+            run["solved"] and run["solved"][0] - run["first_update"] for run in runs
+        ),
+        "steps to solve": spread(run["solved"] and run["solved"][1] for run in runs),
+    }
+    return {
+        "row": name,
+        "steps/s": spread(run["env_steps"] / run["train_seconds"] for run in runs),
+        "updates/s": spread(run["updates"] / run["train_seconds"] for run in runs),
+        "peak GB": spread(run["peak_memory"] / 1e9 for run in runs),
+        **(race if ROWS[name]["stop_return"] else dict.fromkeys(race, "")),
+    }
+
+
+def finish(sitting: Sitting) -> None:
+    from matplotlib.figure import Figure
+
+    races = {name: runs for name, runs in sitting.runs.items() if ROWS[name]["stop_return"]}
+    goals = {ROWS[name]["env"]: ROWS[name]["stop_return"] for name in races}
+    figure = Figure((7 * max(len(goals), 1), 5), layout="constrained")
+    for column, (env, goal) in enumerate(goals.items(), 1):
+        axes = figure.add_subplot(1, len(goals), column, title=env)
+        axes.set(xlabel="seconds from launch", ylabel="greedy return")
+        axes.axhline(goal, color="grey", linestyle=":")
+        for colour, name in enumerate(name for name in races if ROWS[name]["env"] == env):
+            for index, run in enumerate(races[name]):
+                seconds, returns = ([point[i] for point in run["curve"]] for i in (0, 2))
+                style = "--" if name.endswith("-wide") else "-"
+                axes.plot(seconds, returns, f"C{colour}{style}", label=None if index else name)
+        axes.legend(fontsize="small")
+    figure.savefig(sitting.folder / "peers.png")

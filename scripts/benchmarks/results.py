@@ -1,0 +1,62 @@
+"""What each learner reaches on each known env, with two workers and default settings."""
+
+import statistics
+from typing import Any, NamedTuple
+
+from ... import evaluate
+from ..display import number
+from .contestant import contest
+from .sitting import Run, Sitting, spread, tally
+
+PONG, CLASSIC = "CircularPong-v0", "CircularPongClassic-v0"
+
+
+class Row(NamedTuple):
+    algorithm: str
+    env: str
+    goal: float
+    seeds: int = 3
+    seconds: float = 300
+    more: tuple[tuple[str, Any], ...] = ()
+
+
+# CartPole and Acrobot have no tuned settings, so their rows try the generic defaults.
+ROWS = {
+    "a3c-pong": Row("a3c", PONG, 5900, 5, 60),
+    "dqn-pong": Row("dqn", PONG, 5900, 5, 120),
+    "nstep-q-pong": Row("nstep-q", PONG, 5900, 5, 120),
+    "a3c-classic": Row("a3c", CLASSIC, 5900, 5),
+    "a3c-cartpole": Row("a3c", "CartPole-v1", 475),
+    "dqn-cartpole": Row("dqn", "CartPole-v1", 475),
+    "dqn-preset-cartpole": Row("dqn", "CartPole-v1", 475, more=(("preset", "classic"),)),
+    "a3c-acrobot": Row("a3c", "Acrobot-v1", -100),
+    "dqn-acrobot": Row("dqn", "Acrobot-v1", -100),
+    "a3c-lunarlander": Row("a3c", "LunarLander-v3", 200),
+    "dqn-lunarlander": Row("dqn", "LunarLander-v3", 200),
+    "dqn-mountaincar": Row("dqn", "MountainCar-v0", -110),
+    "a3c-pendulum": Row("a3c", "Pendulum-v1", -250),
+}
+
+
+def measure(sitting: Sitting, name: str) -> list[Run]:
+    """Train until the goal or the time limit, then judge the best weights on 100 other games."""
+    row, runs = ROWS[name], []
+    for seed in sitting.seeds(row.seeds):
+        folder = sitting.place(name, seed)
+        limits = {"stop_return": row.goal, "seconds": sitting.seconds(row.seconds)}
+        settings = {"algorithm": row.algorithm, "env": row.env, "workers": 2, **dict(row.more)}
+        run = contest("ours", folder, seed=seed, **settings, **limits)
+        runs.append(run | {"return": evaluate(folder, seed=seed).mean_return})
+    return runs
+
+
+def line(name: str, runs: list[Run]) -> dict[str, str]:
+    goal = ROWS[name].goal
+    return {
+        "row": name,
+        "goal": number(goal),
+        "reached": tally(run["return"] >= goal for run in runs),
+        "median return": number(statistics.median(run["return"] for run in runs)),
+        "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
+        "env steps": spread(run["env_steps"] for run in runs),
+    }

@@ -1,0 +1,93 @@
+"""Stable-Baselines3 as a contestant."""
+
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+import stable_baselines3
+import torch
+from stable_baselines3.common.callbacks import ConvertCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecEnv
+
+from .referee import Referee
+
+
+class BatchedEnv(VecEnv):
+    """A native Gymnasium vector env that resets in the same step, as Stable-Baselines3 wants it."""
+
+    def __init__(self, env: str, count: int, seed: int, reward_scale: float) -> None:
+        self._env = gymnasium.make_vec(env, count, autoreset_mode="SameStep")
+        self._seed, self._scale = seed, reward_scale
+        self._blank: list[dict[str, Any]] = [{} for _ in range(count)]
+        super().__init__(count, self._env.single_observation_space, self._env.single_action_space)
+
+    def reset(self) -> np.ndarray:
+        return self._env.reset(seed=self._seed)[0]
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self._actions = actions
+
+    def step_wait(self) -> Any:
+        observations, rewards, terminated, truncated, info = self._env.step(self._actions)
+        ended, infos = terminated | truncated, self._blank.copy()
+        for i in np.flatnonzero(ended):
+            final = info["final_obs"][i]
+            infos[i] = {"terminal_observation": final, "TimeLimit.truncated": not terminated[i]}
+        return observations, rewards * self._scale, ended, infos
+
+    def close(self) -> None:
+        self._env.close()
+
+    def get_attr(self, attr_name: str, indices: Any = None) -> list[Any]:
+        return [getattr(self._env, attr_name)] * self.num_envs
+
+    def set_attr(self, attr_name: str, value: Any, indices: Any = None) -> None:
+        setattr(self._env, attr_name, value)
+
+    def env_method(self, method_name: str, *args: Any, indices: Any = None, **kwargs: Any) -> Any:
+        return [getattr(self._env, method_name)(*args, **kwargs)]
+
+    def env_is_wrapped(self, wrapper_class: Any, indices: Any = None) -> list[bool]:
+        return [False] * self.num_envs
+
+
+def play(
+    folder: Path,
+    launched: float,
+    *,
+    algorithm: str,
+    env: str,
+    envs: int,
+    seed: int,
+    seconds: float,
+    stop_return: float,
+    settings: dict[str, Any],
+    hidden: list[int] | None = None,
+    reward_scale: float | None = None,
+    exploration_steps: int = 0,
+    replay_ratio: int = 0,
+) -> dict[str, Any]:
+    """With `reward_scale`, it gets the batched env. With `hidden`, ReLU layers of those widths."""
+    torch.set_num_threads(1)  # faster than two on networks this small
+    batch = BatchedEnv(env, envs, seed, reward_scale) if reward_scale else make_vec_env(env, envs)
+    endless = 10**10
+    settings = dict(settings)
+    if hidden:
+        settings["policy_kwargs"] = {"net_arch": hidden, "activation_fn": torch.nn.ReLU}
+    if replay_ratio:
+        settings["batch_size"] = replay_ratio * envs * settings["train_freq"]
+    if exploration_steps:
+        settings["exploration_fraction"] = exploration_steps / endless
+    model = getattr(stable_baselines3, algorithm)("MlpPolicy", batch, seed=seed, **settings)
+    referee = Referee(folder, launched, env, seed, seconds, stop_return)
+
+    def greedy(rows: np.ndarray) -> np.ndarray:
+        return model.policy.predict(rows, deterministic=True)[0]
+
+    def goes_on(*_: Any) -> bool:
+        return referee.goes_on(model.num_timesteps, model._n_updates, greedy)
+
+    model.learn(endless, ConvertCallback(goes_on), log_interval=None)
+    return referee.result
