@@ -1,5 +1,6 @@
 """The Ray actors that run users' envs: rollout workers, and the evaluator."""
 
+import importlib
 import pickle
 import threading
 import time
@@ -61,14 +62,17 @@ class Actor:
 
 
 class Worker(Actor):
-    def setup(self, brief: Brief, seat: Seat) -> np.ndarray:
-        """Returns the initial weights that follow from the job's seed."""
+    def setup(self, brief: Brief, seat: Seat) -> None:
         job, _ = self._open(brief, seat)
-        from ..algos.core.networks import initial_weights
-
+        importlib.import_module("torch")  # now, while a long wait is not taken for a hang
         prepare_process(job, seat.life)
         self._source = Source(job, seat)
         self._started = False
+
+    def initial_weights(self) -> np.ndarray:
+        from ..algos.core.networks import initial_weights
+
+        job = self._source.job
         return initial_weights(job.algorithm, job.spaces, job.seed)
 
     def run(self, server: Any) -> None:

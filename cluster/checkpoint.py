@@ -12,6 +12,7 @@ import numpy as np
 
 from ..algos.core.errors import RondelError
 from ..algos.core.learner import State
+from ..algos.core.spaces import Spaces
 from . import yaml_files
 
 FORMAT = 1
@@ -36,6 +37,10 @@ class Checkpoint:
     state: State = field(default_factory=dict)
     best: State = field(default_factory=dict)  # the policy of the best evaluation
     history: History = field(default_factory=History)
+
+    def check_fits(self, spaces: Spaces) -> None:
+        if spaces.describe() != self.spaces:
+            raise RondelError("the env's spaces are not those that this run learned in")
 
     def encode(self) -> bytes:
         header = {

@@ -69,7 +69,8 @@ class Config:
         envs = self.algorithm.envs or (NATIVE_ENVS if native else PLAIN_ENVS)
         config = replace(self, algorithm=replace(self.algorithm, envs=envs))
         seed = secrets.randbelow(10**9) if self.run.seed is None else self.run.seed
-        job = Job(config.algorithm, self.environment, spaces, seed, self.run.device)
+        environment = replace(self.environment, registration=self.environment.spec())
+        job = Job(config.algorithm, environment, spaces, seed, self.run.device)
         return config.with_run(seed=seed), job
 
 

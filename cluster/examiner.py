@@ -1,7 +1,6 @@
 """Evaluates and films the policies of one run."""
 
 import logging
-from contextlib import closing
 
 import numpy as np
 
@@ -22,18 +21,17 @@ class Examiner:
     def __init__(self, job: Job, settings: RunSettings) -> None:
         self._job, self._settings = job, settings
         self._policy = Policy(job.algorithm, job.spaces, job.seed)
-        self._judge = Judge(job.environment, settings.eval_max_steps)
+        self._judge = Judge(job.environment, settings.eval_max_steps, job.algorithm.envs)
         self._frames = 0
 
     def warm_up(self) -> None:
         """Pay for imports and compilation now, so that they do not pass for a slow evaluation."""
-        batch = self._job.environment.batch(1)
-        with closing(batch):
-            batch.reset(self._job.seeds(EVALUATION))
-            batch.step(self._job.spaces.actions.mode(np.zeros((1, self._job.spaces.actions.width))))
+        batch, actions = self._judge.batch, self._job.spaces.actions
+        batch.reset(self._job.seeds(EVALUATION))
+        batch.step(actions.mode(np.zeros((batch.size, actions.width))))
 
     def progress(self) -> int:
-        return self._judge.calls + self._frames
+        return self._judge.batch.calls + self._frames
 
     def evaluate(self, policy: State, final: bool = False) -> Evaluation:
         """On games that no other evaluation of this run has seen."""

@@ -22,13 +22,15 @@ LOCK = ".lock"
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` is as it was before or wholly new."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial{path.suffix}.tmp")
+    partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise RondelError(f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -54,6 +56,16 @@ class RunFolder:
 
     def is_empty(self) -> bool:
         return not self.path.exists() or all(file.name == LOCK for file in self.path.iterdir())
+
+    def clear_if_unused(self) -> None:
+        """A run that ended before its first checkpoint must not keep its folder from a retry."""
+        if not self.checkpoints():
+            for path in (
+                self.config,
+                self.summary,
+                *self.path.glob("events.out.tfevents.*.rondel"),
+            ):
+                path.unlink(missing_ok=True)
 
     def write_config(self, values: dict[str, Any]) -> None:
         write_atomically(self.config, yaml_files.dump(values).encode())

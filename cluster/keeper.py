@@ -10,6 +10,7 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
+from ..algos.core.environment import Environment
 from ..algos.core.job import Job
 from ..algos.core.learner import State
 from .checkpoint import History
@@ -26,10 +27,14 @@ LOCK_STEP_THREADS = 128
 
 
 class Keeper:
+    pending: Any
+    heard: set[int]
+    serving: bool
+
     def __init__(self, job: Job, settings: RunSettings, history: History, folder: Path) -> None:
         # The server needs nothing of the user's code, and must not have to import it.
         algorithm = replace(job.algorithm, network=job.algorithm.network and "user")
-        self._job = replace(job, algorithm=algorithm, environment=replace(job.environment, env=""))
+        self._job = replace(job, algorithm=algorithm, environment=Environment(""))
         self._settings, self._history = replace(settings, env=""), history
         self._audit = folder.absolute() / "audit.jsonl" if settings.audit else None
         self._strikes = Strikes()
@@ -89,8 +94,8 @@ class Keeper:
     def _spawn(self) -> None:
         threads = LOCK_STEP_THREADS if self._job.algorithm.sync else 1
         self.server = spawn(Server, max_concurrency=threads, **this_node())
-        self.pending: Any = None
-        self.heard: set[int] = set()
+        self.pending = None
+        self.heard = set()
         self.serving, self._serving_since = False, 0.0
         self._sent = self._answered = time.monotonic()
 

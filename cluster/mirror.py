@@ -6,7 +6,7 @@ import contextlib
 import json
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,14 +25,32 @@ PERIOD = 1.0
 
 
 def listing(folder: Path) -> Listing:
-    """In an order that is safe to copy in: checkpoints first, event files by age."""
+    """The most pressing first: all else by name, then the checkpoints from newest to oldest."""
+    paths = sorted(folder.rglob("[!.]*"))
+    checkpoints = [path for path in reversed(paths) if path.suffix == ".npz"]
     files = {}
-    for path in sorted(folder.rglob("[!.]*")):
+    for path in [path for path in paths if path.suffix != ".npz"] + checkpoints:
         with contextlib.suppress(FileNotFoundError):
             if path.is_file():
                 status = path.stat()
                 files[path.relative_to(folder).as_posix()] = [status.st_size, status.st_mtime_ns]
     return files
+
+
+def _copy_changes(files: Listing, copied: Listing, copy: Callable[[str], None]) -> None:
+    """A checkpoint may be pruned before its turn comes."""
+    for name, mark in files.items():
+        if copied.get(name) != mark:
+            with contextlib.suppress(FileNotFoundError):
+                copy(name)
+                copied[name] = mark
+
+
+def _superseded(names: Iterable[str], files: Listing, copied: Listing) -> list[str]:
+    """Those of `names` that the source has dropped, but never a folder's only checkpoints."""
+    renewed = {Path(name).parent for name in files if name in copied}
+    gone = [name for name in names if name not in files]
+    return [name for name in gone if not name.endswith(".npz") or Path(name).parent in renewed]
 
 
 class Upload:
@@ -44,18 +62,11 @@ class Upload:
 
     def sync(self) -> None:
         files = listing(self.folder)
-        for name, mark in files.items():
-            if self.sent.get(name) != mark:
-                try:
-                    self.put(name, (self.folder / name).read_bytes())
-                except FileNotFoundError:
-                    return self.sync()  # pruned meanwhile, so a newer checkpoint exists
-                self.sent[name] = mark
-        self.put(MANIFEST, json.dumps(files).encode())
-        for name in self.sent.keys() - files.keys():
+        _copy_changes(files, self.sent, lambda n: self.put(n, (self.folder / n).read_bytes()))
+        self.put(MANIFEST, json.dumps({n: files[n] for n in files if n in self.sent}).encode())
+        for name in _superseded(self.sent, files, self.sent):
             self.filesystem.delete_file(f"{self.root}/{name}")
             del self.sent[name]
-        return None
 
     def put(self, name: str, content: bytes) -> None:
         path = f"{self.root}/{name}"
@@ -103,14 +114,10 @@ class Download:
         files: Listing = json.loads(self._fetch(MANIFEST))
         if not self._held:
             self._check_same_run(files)
-        for name, mark in files.items():
-            if self._held.get(name) != mark:
-                store(self._folder, name, self._fetch(name))
-                self._held[name] = mark
-        if any(name.endswith(".npz") for name in files):
-            for path in self._folder.rglob("checkpoints/*.npz"):
-                if path.relative_to(self._folder).as_posix() not in files:
-                    path.unlink()
+        _copy_changes(files, self._held, lambda name: store(self._folder, name, self._fetch(name)))
+        checkpoints = [name for name in listing(self._folder) if name.endswith(".npz")]
+        for name in _superseded(checkpoints, files, self._held):
+            (self._folder / name).unlink()
 
     def _check_same_run(self, files: Listing) -> None:
         """Event files only grow, so an older copy of this run holds the start of each."""

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -41,8 +41,9 @@ class ObjectStore:
         return [f.path[len(self._root) + 1 :] for f in files if not f.base_name.startswith(".")]
 
     def download(self, folder: Path, wanted: Callable[[str], bool] = bool) -> None:
-        for name in filter(wanted, self.names()):
-            store(folder, name, self._read(name))
+        for name in filter(wanted, sorted(self.names(), reverse=True)):
+            with suppress(FileNotFoundError):  # a live run has pruned it
+                store(folder, name, self._read(name))
 
     @contextmanager
     def working_copy(self, download: bool) -> Iterator[Path]:
@@ -50,30 +51,34 @@ class ObjectStore:
         folder = Path(tempfile.mkdtemp(prefix="rondel-run-"))
         upload = Upload(folder, self._filesystem, self._root)
         self._take_lease(upload)
-        if download:
-            self.download(folder)
-            upload.sent = listing(folder)
 
-        def sync() -> None:
+        def renew() -> None:
             self.lost = self.lost or self._lease()[0] != self._owner
             if self.lost:
                 raise RondelError(f"another run has taken over {self._uri}; ours is in {folder}")
+            self._renew(upload)
+
+        def sync() -> None:
             try:
-                self._renew(upload)
+                renew()
                 upload.sync()
             except OSError as error:
                 raise RondelError(f"cannot upload ({error}); the run is in {folder}") from None
 
         try:
-            with repeating(sync):
-                yield folder
+            with repeating(renew):  # apart, so that a long transfer does not let the lease lapse
+                if download:
+                    self.download(folder)
+                    upload.sent = listing(folder)
+                with repeating(sync):
+                    yield folder
         finally:
             if not self.lost and upload.sent == listing(folder):
                 self._filesystem.delete_file(f"{self._root}/{LEASE}")
                 shutil.rmtree(folder)
 
     def _take_lease(self, upload: Upload) -> None:
-        """Stores have no locks. A writer keeps changing its lease; one that stands still is dead."""
+        """Stores have no locks. A live writer keeps changing its lease."""
         held, deadline = self._lease(), time.monotonic() + LEASE_SECONDS
         while held[0] and time.monotonic() < deadline and self._lease() == held:
             time.sleep(0.5)

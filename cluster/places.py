@@ -30,7 +30,7 @@ class Place:
 def job_id() -> str | None:
     """The submission id, if this process is a Ray job's entrypoint."""
     config = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}"))
-    return config.get("metadata", {}).get("job_submission_id")  # type: ignore[no-any-return]
+    return config.get("metadata", {}).get("job_submission_id")
 
 
 def is_uri(location: Location) -> bool:

@@ -5,7 +5,6 @@ import time
 from functools import cache
 from typing import Any
 
-import numpy as np
 import ray
 from ray.exceptions import RayError
 
@@ -46,13 +45,17 @@ def this_node() -> dict[str, Any]:
 class Post:
     """Its actor waits for room, is set up, and is then idle or busy with one call."""
 
+    pending: Any
+    node: str | None
+    ready: bool
+    _first_called: float
+
     def __init__(
         self, kind: type, slot: int, options: dict[str, Any], brief: Brief, history: History
     ) -> None:
         self._kind, self._slot, self._options = kind, slot, options
         self._brief, self._history = brief, history
         self._strikes = Strikes()
-        self.initial_weights: np.ndarray | None = None
         self._hire()
 
     @property
@@ -73,7 +76,7 @@ class Post:
             self.node = answer
             self.pending = self.actor.setup.remote(self._brief, self.seat)
         elif not self.ready:
-            self.ready, self.initial_weights = True, answer
+            self.ready = True
         else:
             return answer
         return None
@@ -83,14 +86,15 @@ class Post:
         placed_and_busy = self.node is not None and self.pending is not None
         return placed_and_busy and time.monotonic() - self.heard > allowed
 
-    def replace(self, cause: RayError | str) -> None:
+    def replace(self, cause: RayError | str, got_going: bool) -> None:
         """Raises `RondelError` instead if this post's actors keep failing at once."""
         name = f"worker {self._slot}" if self._slot >= 0 else "the evaluator"
         what = f"{name} on {self.node or 'a node'} "
         what += cause if isinstance(cause, str) else describe(cause)
         ray.kill(self.actor)
         if "lost with its node" not in what:
-            self._strikes.add(self.heard - (self._first_called or self.heard), what)
+            worked = self.heard - (self._first_called or self.heard)
+            self._strikes.add(worked if got_going else 0, what)
         log.warning(f"{what}; replacing it")
         self._history.restarts += 1
         self._hire()
@@ -99,8 +103,8 @@ class Post:
         self.seat = Seat(self._slot, self._history.lives)
         self._history.lives += 1
         self.actor = spawn(self._kind, **self._options)
-        self.pending: Any = self.actor.locate.remote()
-        self.node: str | None = None
-        self.ready = False
+        self.pending = self.actor.locate.remote()
+        self.node = None
+        self.ready, self.steps = False, 0
         self.heard = self.called = time.monotonic()
         self._first_called = 0.0

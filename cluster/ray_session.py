@@ -57,7 +57,7 @@ def allowed_cores() -> int:
 
 @contextmanager
 def ray_session(address: str | None, cpus: int, workers: int) -> Iterator[Session]:
-    """`cpus` and `workers` size a Ray of our own. One that the caller has started is left running."""
+    """`cpus` and `workers` size a Ray of our own. One that the caller started is left running."""
     import ray
 
     with ExitStack() as stack:
@@ -76,7 +76,7 @@ def _own_ray(cpus: int, workers: int) -> Iterator[Session]:
     import ray
     from ray._private import ray_constants
     from ray._private.node import Node
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     me = psutil.Process()
     others = set(me.children())

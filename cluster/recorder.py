@@ -45,8 +45,7 @@ class Recorder:
         self._launched, self._watch = launched - history.wall_seconds, watch
         self._earlier_seconds = history.train_seconds
         self._events = EventLog(folder.path)
-        if checkpoint.state:
-            self._events.rewind(checkpoint.state["env_steps"])
+        self._events.rewind(checkpoint.state.get("env_steps", 0))  # some readers skip the first
         self._events.describe(checkpoint.config)
         self._progress = Progress(best=history.best_eval_return)
         self._non_finite = checkpoint.state.get("non_finite", 0)  # as of the latest update

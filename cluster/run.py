@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,15 +49,21 @@ def train(config: Config, out: Location | None, launch: Launch) -> Result:
     config, job = _prepare(config, launch)
     label = f"{config.name}-{config.values()['env']}"
     with places.writing(out or places.new_location(label), new=True) as place:
-        return _run(place, config, job, Checkpoint({}, job.spaces.describe()), launch)
+        try:
+            return _run(place, config, job, Checkpoint({}, job.spaces.describe()), launch)
+        finally:
+            place.folder.clear_if_unused()
 
 
 def resume(location: Location, settings: Mapping[str, Any], launch: Launch) -> Result:
     with places.writing(location, new=False) as place:
         checkpoint = place.folder.load()
         config, job = _prepare(resumed(checkpoint.config, place.folder.config, settings), launch)
-        if job.spaces.describe() != checkpoint.spaces:
-            raise RondelError(f"the spaces of {config.run.env} are not those this run learned in")
+        checkpoint.check_fits(job.spaces)
+        weights = checkpoint.state["weights"]
+        build_model(job.algorithm, job.spaces, job.seed).load(weights)
+        if any(config.values()[key] != checkpoint.config[key] for key in ("env", "env_kwargs")):
+            checkpoint.history.best_eval_return = None  # a score in another env is no bar here
         steps = checkpoint.state["env_steps"]
         if config.run.steps and steps >= config.run.steps:
             raise RondelError(
@@ -96,13 +102,12 @@ def _run(place: Place, config: Config, job: Job, checkpoint: Checkpoint, launch:
             signals.install()  # Ray has replaced the handler for SIGTERM
             stack.enter_context(published(place.folder.path))
             status = _drive(engine, recorder, signals, place)
-        except OSError as error:
-            raise RondelError(f"{error}; the checkpoints in {place.location} are whole") from error
         except SystemExit:  # how Ray Tune stops a trial early
             recorder.close(recorder.save("stopped"))
             raise
         except Exception as error:
-            recorder.close(recorder.save("failed", str(error)))
+            with suppress(RondelError, OSError):  # the first cause matters more
+                recorder.close(recorder.save("failed", str(error)))
             raise
         summary = recorder.save(status)
         recorder.close(summary)

@@ -10,7 +10,16 @@ from ..algos.core.settings import Count, Positive, Weight, setting
 
 LIMITS = ("steps", "seconds", "stop_return")
 # These give a checkpoint's numbers their meaning, so they hold for the life of a run.
-FIXED = ("algorithm", "seed", "atari", "hidden", "dueling", "normalize_observations")
+FIXED = (
+    "algorithm",
+    "seed",
+    "atari",
+    "hidden",
+    "dueling",
+    "normalize_observations",
+    "normalize_rewards",
+    "tuned",
+)
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class Solo:
     def __init__(self, job: Job, settings: RunSettings, start: Checkpoint, folder: Path) -> None:
         workers, history = settings.workers or 1, start.history
         prepare_process(job, history.lives)
+        history.lives += 1  # the evaluator's, so that the workers get the same streams as on Ray
         self._simulation = Simulation(job, workers, start.state, history.lives)
         history.lives += workers
         self._learner = learner = self._simulation.learner

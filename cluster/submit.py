@@ -1,5 +1,6 @@
 """Runs a command as a Ray job, and follows it through the dashboard port alone."""
 
+import json
 import logging
 import secrets
 import shlex
@@ -9,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import requests
 from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
@@ -37,10 +38,10 @@ class Cluster:
         self.address = (address if "://" in address else f"http://{address}").rstrip("/")
         if urlsplit(self.address).scheme not in ("http", "https"):
             raise RondelError(f"--address takes a dashboard's http://HOST:8265, not {address}")
-        logging.getLogger("ray.dashboard").setLevel(logging.ERROR)
+        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
         logging.getLogger("ray._private.runtime_env").setLevel(logging.ERROR)
         with self._explained():
-            self._get("/api/version")  # Ray's client would wait for ever
+            self._get("/api/version")
             self._client = JobSubmissionClient(self.address)
 
     def submit(
@@ -65,9 +66,9 @@ class Cluster:
     def details(self, job: str) -> JobDetails:
         with self._explained():
             try:
-                return self._client.get_job_info(job)
-            except RuntimeError as error:
-                if "404" in str(error):
+                return self._details(job)
+            except requests.HTTPError as error:
+                if error.response is not None and error.response.status_code == 404:
                     raise RondelError(f"the cluster knows no job {job}") from None
                 raise
 
@@ -77,29 +78,37 @@ class Cluster:
 
         def fetch(name: str) -> bytes:
             path = f"{published_name(job)}/{name}"
-            return self._get("/api/v0/logs/file", node_id=details.driver_node_id, filename=path)
+            content = self._get("/api/v0/logs/file", node_id=details.driver_node_id, filename=path)
+            if not content:  # which is how the dashboard answers for a missing file
+                raise FileNotFoundError(path)
+            return content
 
         mirror, answered = Download(folder, fetch), time.monotonic()
         while True:
             try:
-                details = self._client.get_job_info(job)
-                shown, output = len(output), self._client.get_job_logs(job)
+                details = self._details(job)
+                logs = json.loads(self._get(f"/api/jobs/{quote(job)}/logs"))["logs"]
+                shown, output = len(output), logs
                 sys.stdout.write(output[shown:])
                 sys.stdout.flush()
                 if details.driver_node_id:
-                    with suppress(FileNotFoundError):  # not published yet, or pruned meanwhile
+                    with suppress(FileNotFoundError):  # nothing is published yet
                         mirror.sync()
                 if details.status.is_terminal():
                     return _exit_status(details, output)
                 answered = time.monotonic()
-            except (requests.RequestException, RuntimeError) as error:
+            except requests.RequestException as error:
                 if time.monotonic() - answered > PATIENCE_SECONDS:
                     raise RondelError(
                         f"lost touch with {self.address} ({error}); try --attach {job} later"
                     ) from None
             time.sleep(POLL_SECONDS)
 
+    def _details(self, job: str) -> JobDetails:
+        return JobDetails(**json.loads(self._get(f"/api/jobs/{quote(job)}")))
+
     def _get(self, path: str, **query: str | None) -> bytes:
+        """With a time limit, which Ray's own client lacks."""
         response = requests.get(
             self.address + path,
             params=query | {"lines": "-1"},
@@ -108,8 +117,6 @@ class Cluster:
         )
         if response.status_code in (401, 403):
             raise RondelError(TOKEN_ADVICE)
-        if not response.ok and "not found" in response.text and "filename" in query:
-            raise FileNotFoundError(query["filename"])
         response.raise_for_status()
         return bytes(response.content)
 

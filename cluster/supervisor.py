@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import ray
 from ray import cloudpickle
 from ray.exceptions import RayError
@@ -24,6 +25,8 @@ log = logging.getLogger("rondel")
 
 POLL_SECONDS = 0.1
 SURVEY_SECONDS = 2.0
+FINAL_ATTEMPTS = 2
+LEAST_STEPS = 100  # of each env, for a worker to count as having worked
 # After each task the evaluator rests for this many times as long as the task took.
 REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 12, 2, 60
 
@@ -40,7 +43,7 @@ class Supervisor:
         self._waiting, self._surveyed = 0, 0.0
         self._evaluator = Post(Evaluator, -1, this_node(), self._brief, start.history)
         self._room = self._survey()
-        self._evaluate_at, self._film_at, self._filming = 0.0, float("inf"), False
+        self._evaluate_at, self._film_at = 0.0, float("inf")
         self._stopping = False
 
     def poll(self) -> Iterator[News]:
@@ -69,17 +72,17 @@ class Supervisor:
             yield from self._keeper.collect()
 
     def last_evaluation(self) -> Iterator[News | None]:
-        asked = None
-        while True:
-            if self._keeper.serving and self._evaluator.idle:
-                self._filming = False
-                self._evaluator.call("evaluate", self._keeper.server, True)
-                asked = self._evaluator.seat
+        evaluator, asked = self._evaluator, set()
+        while len(asked - {evaluator.seat}) < FINAL_ATTEMPTS:
+            if self._keeper.serving and evaluator.idle:
+                evaluator.call("evaluate", self._keeper.server, True)
+                asked.add(evaluator.seat)
             for news in self.poll():
                 yield news
-                if isinstance(news, Evaluation) and asked == self._evaluator.seat:
+                if isinstance(news, Evaluation) and evaluator.seat in asked:
                     return
             yield None
+        log.warning("the last weights could not be evaluated")
 
     def close(self) -> None:
         """Give the envs a moment to close, then end every actor."""
@@ -120,15 +123,14 @@ class Supervisor:
                 log.info(f"worker {post.seat.slot} runs on {post.node}")
 
     def _start_server(self) -> None:
-        """From the checkpoint; only a new run takes the initial weights of the first worker up."""
+        """From the checkpoint. Only a new run asks a worker for initial weights."""
         if self._keeper.state:
             return
-        offers = [post.initial_weights for post in self._workers]
-        weights = next((offer for offer in offers if offer is not None), None)
         if self._start.state:
             self._keeper.start(self._start.state, self._room)
-        elif weights is not None:
-            self._keeper.start(Learner(self._job, weights).state(), self._room)
+        for post in self._workers:
+            if post.idle and not self._keeper.state:
+                post.call("initial_weights")
 
     def _assign(self) -> None:
         server, latest, now = self._keeper.server, self._keeper.latest, time.monotonic()
@@ -138,8 +140,7 @@ class Supervisor:
         if self._evaluator.idle and latest and latest.seconds and now > self._evaluate_at:
             if self._settings.clip_seconds and not self._evaluate_at:
                 self._film_at = now + self._settings.clip_seconds
-            self._filming = now > self._film_at
-            if self._filming:
+            if now > self._film_at:
                 self._film_at = float("inf")  # unless it succeeds
                 self._evaluator.call("film", server)
             else:
@@ -151,6 +152,7 @@ class Supervisor:
         for news in self._keeper.collect():
             yield news
             for post in posts:
+                post.steps += news.tally.steps[post.seat.slot] if isinstance(news, Report) else 0
                 excused = post.seat.life in self._keeper.heard or not isinstance(news, Report)
                 if post.ready and excused:
                     post.heard = time.monotonic()
@@ -167,6 +169,10 @@ class Supervisor:
             return
         now = time.monotonic()
         took = now - post.called
+        if isinstance(news, np.ndarray):
+            if not self._keeper.state:
+                self._keeper.start(Learner(self._job, news).state(), self._room)
+            return
         if isinstance(news, Evaluation):
             rest = REST if self._settings.stop_return is None else REST_BEFORE_GOAL
             self._evaluate_at = now + max(rest * took, 2 * POLL_SECONDS)
@@ -181,4 +187,5 @@ class Supervisor:
         if self._stopping and post is not self._evaluator:
             post.pending, post.ready = None, False
         else:
-            post.replace(cause)
+            envs = 0 if post is self._evaluator else self._job.algorithm.envs or 1
+            post.replace(cause, got_going=post.steps >= LEAST_STEPS * envs)

@@ -27,6 +27,7 @@ log = logging.getLogger("rondel")
 MOST_TRIALS = 10_000
 GRACE = 0.3  # the share of its budget that every trial gets
 TUNE = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints its tables even when asked for silence
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a short trial may end before it reports
@@ -55,15 +56,16 @@ class Standing(NamedTuple):
 
     @property
     def merit(self) -> tuple[bool, float]:
-        """A candidate with a failed seed ranks below all that have none."""
-        return "failed" not in self.statuses, -math.inf if self.mean is None else self.mean
+        """A candidate with a failed or lost seed ranks below all that have none."""
+        sound = set(self.statuses) <= {"finished", "stopped"}
+        return sound, -math.inf if self.mean is None else self.mean
 
 
 def candidates(base: Config, grid: Mapping[str, Sequence[Any]], seeds: int) -> list[Candidate]:
     """Every combination, checked."""
     if (count := seeds * math.prod(map(len, grid.values()))) > MOST_TRIALS:
         raise RondelError(f"that makes {count:,} trials, and the limit is {MOST_TRIALS:,}")
-    if fixed := {"algorithm", "seed", "env", "workers", *LIMITS} & grid.keys():
+    if fixed := {"algorithm", "seed", "env", "tuned", "workers", *LIMITS} & grid.keys():
         raise RondelError(f"{', '.join(sorted(fixed))} must be the same for all candidates")
     result = []
     for values in itertools.product(*grid.values()):
@@ -130,7 +132,7 @@ def _tune(
     worker = {"CPU": 1.0} | ({"GPU": session.gpu_share} if on_gpu else {})
     bundles = tune.PlacementGroupFactory([here] + [worker] * workers)
     rule = MedianStoppingRule(
-        "done_share", "score", "max", grace_period=GRACE, min_time_slice=10**9
+        "done_share", "score", "max", grace_period=GRACE, min_time_slice=math.inf
     )
     settings = {str(folder): values for folder, values in trials.items()}
     with tempfile.TemporaryDirectory() as scratch, environ(TUNE):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from ..algos.core.errors import RondelError
 from ..algos.core.evaluation import Judge, Score
 from ..algos.core.learner import snapshot_of
 from ..algos.core.policy import Policy
@@ -24,7 +23,7 @@ class Trained:
     """`replacements` stand in for an `env` or `network` that the run could not record by name."""
 
     def __init__(self, location: Location, last: bool = False, **replacements: Any) -> None:
-        checkpoint = places.load(location)
+        self._checkpoint = checkpoint = places.load(location)
         given = {key: value for key, value in replacements.items() if value is not None}
         self.config = config = Config.of(checkpoint.config | given)
         if not (last or checkpoint.best):
@@ -39,8 +38,9 @@ class Trained:
         episodes = convert("episodes", Count, episodes)
         seed = convert("seed", Whole | None, seed)
         environment = self.config.environment
-        if environment.inspect()[0].describe() != self.policy.spaces.describe():
-            raise RondelError(f"the spaces of {environment.env} are not those this run learned in")
+        self._checkpoint.check_fits(environment.inspect()[0])
         seeds = np.random.SeedSequence(seed)
-        with closing(Judge(environment, self.config.run.eval_max_steps)) as judge:
+        with closing(
+            Judge(environment, self.config.run.eval_max_steps, self.config.algorithm.envs)
+        ) as judge:
             return judge.score(self.policy.choose, episodes, seeds)

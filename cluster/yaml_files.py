@@ -4,16 +4,34 @@ import io
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML, SafeConstructor, SafeRepresenter, YAMLError
 
 from ..algos.core.errors import RondelError
 
 LARGEST_FILE = 256 * 1024
 
 
+class _Constructor(SafeConstructor):
+    """With `_Representer`, keeps a tuple in an env's keyword arguments from becoming a list."""
+
+
+class _Representer(SafeRepresenter):
+    pass
+
+
+_Constructor.add_constructor("!tuple", lambda c, node: tuple(c.construct_sequence(node, deep=True)))
+_Representer.add_representer(tuple, lambda r, items: r.represent_sequence("!tuple", items))
+
+
+def _yaml() -> YAML:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    return yaml
+
+
 def parse(text: str | bytes, origin: str) -> Any:
     try:
-        return YAML(typ="safe", pure=True).load(text)
+        return _yaml().load(text)
     except (YAMLError, ValueError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
@@ -36,7 +54,7 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def dump(values: dict[str, Any]) -> str:
-    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml, text = _yaml(), io.StringIO()
     yaml.default_flow_style = False
     yaml.representer.sort_base_mapping_type_on_output = False
     try:

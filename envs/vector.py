@@ -31,8 +31,7 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = {**CircularPong.metadata, "autoreset_mode": self._mode}
-        unlimited = max_episode_steps is None or max_episode_steps < 0
-        self._limit = np.iinfo(np.int64).max if unlimited else max_episode_steps
+        self._limit = max(max_episode_steps or 0, 0) or np.iinfo(np.int64).max
         self._games = Games(num_envs, classic)
         self._steps = np.zeros(num_envs, np.int64)
         self._ended = np.empty(0, np.intp)

@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ..algos.core.errors import RondelError
 from .display import Notices
@@ -13,7 +14,7 @@ from .display import Notices
 COMMANDS = ("train", "resume", "eval", "play", "export", "submit", "sweep", "bench")
 
 
-def parser() -> argparse.ArgumentParser:
+def parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     top = argparse.ArgumentParser(
         "rondel", description="Distributed reinforcement learning on Ray."
     )
@@ -26,17 +27,21 @@ def parser() -> argparse.ArgumentParser:
         )
         command.set_defaults(run=module.run)
         module.add_arguments(command)
-    return top
+    return top, commands.choices
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    arguments, unknown = parser().parse_known_args(argv)
-    if unknown:
-        raise RondelError(
-            f"rondel {arguments.command} does not take {' '.join(unknown)}; "
-            f"see `rondel {arguments.command} --help`"
-        )
-    return arguments
+    words = list(sys.argv[1:] if argv is None else argv)
+    top, commands = parser()
+    # argparse would take an unknown flag's value for the algorithm, and complain about that.
+    known = commands[words[0]]._option_string_actions if words and words[0] in commands else None
+    for word in takewhile(lambda word: known and word != "--", words):
+        flag = word.partition("=")[0]
+        if known and flag.startswith("--") and flag not in known:
+            from ..cluster.validation import suggestion
+
+            raise RondelError(f"rondel {words[0]} does not take {flag}{suggestion(flag, known)}")
+    return top.parse_args(words)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -92,7 +92,7 @@ def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], dic
         # The run is on the cluster. An earlier mirror of it tells which modules it needs.
         known = RunFolder(out or Path(inner.folder)).config
         given = flags.given_settings(inner)
-        named = {key: given[key] for key in ("env", "env_kwargs", "network") if key in given}
+        named = {k: v for k, v in given.items() if k in ("env", "env_kwargs", "network")}
         if known.exists() or named:
             resolve(named, known if known.exists() else None).prepare()
         return words, {}

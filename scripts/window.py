@@ -50,7 +50,7 @@ class Window:
             low, high = (0, 1) if thoughts.title == "probability" else (scores.min(), scores.max())
             for index, score in enumerate(scores[:MOST_BARS]):
                 length = 4 + (PANEL - 2 * MARGIN - 4) * (score - low) / ((high - low) or 1)
-                bar = (self._width + MARGIN, MARGIN + (4 + index) * LINE + 18, length, 4)
+                bar = (self._width + MARGIN, MARGIN + (4 + index) * LINE + 18, int(length), 4)
                 pygame.draw.rect(self._screen, BEST if score == scores.max() else BAR, bar)
                 self._row(4 + index, str(index), round(float(score), 3))
         self._row(16, "space: pause    Esc: quit")
@@ -86,7 +86,7 @@ def watch(environment: Environment, policy: Policy | None, human: bool, seed: in
     """Show game after game until the window is closed."""
     with closing(drawing_env(environment)) as env:
         space = env.action_space
-        if human and not (isinstance(space, Discrete) and space.n <= 3):
+        if human and not (isinstance(space, Discrete) and int(space.n) <= 3):
             raise RondelError(f"the arrow keys cover two or three Discrete actions, not {space}")
         player = policy if policy and not human else lambda _: [arrow_action(space)]
         env.reset(seed=seed)

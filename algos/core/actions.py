@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from .errors import RondelError
+from .observations import choice_counts
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -28,7 +29,7 @@ class Choices:
 
     def __init__(self, space: Any) -> None:
         self.space = space
-        self.sizes = np.ravel(space.nvec if hasattr(space, "nvec") else space.n).tolist()
+        self.sizes = choice_counts(space).tolist()
         self.width = sum(self.sizes)
         if self.width > MOST_SCORES:
             raise RondelError(f"the action space {space} has over {MOST_SCORES:,} choices")

@@ -79,7 +79,7 @@ class Algorithm(ABC):
         """A short horizon is quick to learn, and a long one aims at the true return."""
         if (share := self.annealed(updates)) == 1:
             return self.gamma
-        first, last = 1 / (1 - self.gamma_start), 1 / max(1 - self.gamma, 1e-4)
+        first, last = 1 / (1 - min(self.gamma_start, self.gamma)), 1 / max(1 - self.gamma, 1e-4)
         return 1 - 1 / (first * (last / first) ** share)
 
     @abstractmethod

@@ -28,7 +28,8 @@ class Batch(ABC):
 
     rows: np.ndarray
 
-    def __init__(self, size: int, spaces: Spaces) -> None:
+    def __init__(self, size: int, spaces: Spaces, time_limit: int | None) -> None:
+        self.time_limit = time_limit if time_limit and time_limit > 0 else None
         self.size = size
         self.spaces = spaces
         self.calls = 0  # into the user's code: a worker is hung when this stands still
@@ -81,7 +82,9 @@ class LoopBatch(Batch):
     def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], size: int) -> None:
         self._make = make
         self._envs = [make()]  # the others come with the first reset, where they count as calls
-        super().__init__(size, Spaces(self._envs[0].observation_space, self._envs[0].action_space))
+        env, name = self._envs[0], "_max_episode_steps"  # a TimeLimit wrapper's
+        limit = env.get_wrapper_attr(name) if env.has_wrapper_attr(name) else None
+        super().__init__(size, Spaces(env.observation_space, env.action_space), limit)
 
     def _reset(self, seeds: list[int]) -> None:
         self._latest = []
@@ -124,7 +127,9 @@ class NativeBatch(Batch):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         spaces = Spaces(env.single_observation_space, env.single_action_space)
-        super().__init__(env.num_envs, spaces)
+        super().__init__(
+            env.num_envs, spaces, env.spec and env.spec.kwargs.get("max_episode_steps")
+        )
         self._env = env
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 

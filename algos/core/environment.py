@@ -35,11 +35,17 @@ class Environment:
     kwargs: dict[str, Any] = field(default_factory=dict)
     native: bool = True
     atari: bool = False
+    # For other processes, which may not have run the code that registered the id.
+    registration: EnvSpec | None = None
 
     def spec(self) -> EnvSpec | None:
         """The env's registration; None for a factory."""
         if not isinstance(self.env, str) or self.env.endswith("()"):
             return None
+        if self.registration:
+            if ":" in self.env:
+                importlib.import_module(self.env.partition(":")[0])
+            return self.registration
         if self.env.startswith("ALE/"):
             importlib.import_module("ale_py")
         return _find_spec(self.env)  # unlike gymnasium.spec, this takes all that make() takes

@@ -1,13 +1,16 @@
 """Greedy evaluation of any policy, and the rule for having reached a return."""
 
+import logging
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from .batches import Batch, NativeBatch
+from .batches import NativeBatch
 from .environment import Environment
+
+log = logging.getLogger("rondel")
 
 LONGEST_EPISODE = 10_000  # for an env with no time limit of its own
 NATIVE_BATCH, LOOP_BATCH = 200, 20
@@ -32,24 +35,21 @@ class Score(NamedTuple):
 class Judge:
     """Plays whole episodes, one per env at a time, so that short ones are not favoured."""
 
-    def __init__(self, environment: Environment, max_steps: int | None = None) -> None:
+    def __init__(
+        self, environment: Environment, max_steps: int | None = None, most_envs: int | None = None
+    ) -> None:
         self._environment = environment
-        spec = environment.spec()
-        limit = environment.kwargs.get("max_episode_steps", spec and spec.max_episode_steps)
-        self._max_steps = max_steps or (limit if limit and limit > 0 else LONGEST_EPISODE)
-        self._batches = {1: environment.batch(1)}
-        self._widest = NATIVE_BATCH if isinstance(self._batches[1], NativeBatch) else LOOP_BATCH
-
-    @property
-    def calls(self) -> int:
-        return sum(batch.calls for batch in list(self._batches.values()))
+        self.batch = environment.batch(min(LOOP_BATCH, most_envs or LOOP_BATCH))
+        self._max_steps = max_steps or self.batch.time_limit
+        self._warned = False
 
     def score(self, choose: Choose, episodes: int, seeds: np.random.SeedSequence) -> Score:
-        size = min(episodes, self._widest)
-        if size not in self._batches:
-            self._batches[size] = self._environment.batch(size)
-        waves = seeds.spawn(math.ceil(episodes / size))
-        results = [self._wave(choose, self._batches[size], wave) for wave in waves]
+        if isinstance(self.batch, NativeBatch) and self.batch.size != min(episodes, NATIVE_BATCH):
+            self.batch.close()
+            self.batch = self._environment.batch(min(episodes, NATIVE_BATCH))
+        starts = range(0, episodes, self.batch.size)
+        waves = zip(starts, seeds.spawn(len(starts)), strict=True)
+        results = [self._wave(choose, episodes - start, wave) for start, wave in waves]
         returns, lengths = np.hstack(results)[:, :episodes]
         return Score(float(returns.mean()), float(returns.std()), float(lengths.mean()), episodes)
 
@@ -64,18 +64,21 @@ class Judge:
         return score, score.surely_reaches(goal)
 
     def close(self) -> None:
-        for batch in self._batches.values():
-            batch.close()
+        self.batch.close()
 
-    def _wave(self, choose: Choose, batch: Batch, seeds: np.random.SeedSequence) -> np.ndarray:
+    def _wave(self, choose: Choose, episodes: int, seeds: np.random.SeedSequence) -> np.ndarray:
+        batch = self.batch
         batch.reset(seeds)
         returns, lengths = totals = np.zeros((2, batch.size))
-        playing = np.ones(batch.size, bool)
-        for _ in range(self._max_steps):
+        playing = np.arange(batch.size) < episodes
+        for _ in range(self._max_steps or LONGEST_EPISODE):
             step = batch.step(choose(batch.rows), playing)
             returns += step.rewards * playing
             lengths += playing
             playing &= ~step.ended
             if not playing.any():
-                break
+                return totals
+        if not (self._max_steps or self._warned):
+            self._warned = True
+            log.warning(f"evaluation cuts games at {LONGEST_EPISODE:,} steps; see eval_max_steps")
         return totals

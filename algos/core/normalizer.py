@@ -65,8 +65,8 @@ def observation_scaling(moments: Moments, width: int) -> tuple[np.ndarray, np.nd
     small differences between features that nearly repeat each other, such as successive frames.
     """
     known, full = len(moments.mean), moments.scatter.ndim == 2
-    center, matrix = np.zeros(width, np.float32), np.ones(width, np.float32)
-    matrix = np.diag(matrix) if full else matrix
+    center = np.zeros(width, np.float32)
+    matrix: np.ndarray = np.eye(width, dtype=np.float32) if full else np.ones(width, np.float32)
     if not (moments.size and known):
         return center, matrix
     center[:known] = moments.mean

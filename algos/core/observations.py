@@ -21,6 +21,11 @@ SMALLEST_IMAGE = 8
 Path = tuple[str | int, ...]
 
 
+def choice_counts(space: Any) -> np.ndarray:
+    """How many values each entry of a Discrete or MultiDiscrete space has."""
+    return np.ravel(space.nvec if hasattr(space, "nvec") else space.n)
+
+
 class Leaf(NamedTuple):
     """A space that holds no others, and the keys that lead to it."""
 
@@ -36,14 +41,18 @@ class Leaf(NamedTuple):
         shape = self.space.shape
         if not isinstance(self.space, spaces.Box) or self.space.dtype != np.uint8:
             return None
-        last = (2, 0, 1) if len(shape) == 3 and shape[2] < shape[0] else (0, 1, 2)
-        axes = {2: (0, 1), 3: last, 4: (0, 3, 1, 2)}.get(len(shape))
+        # Two equal neighbours are the sides of a square; otherwise channels are the shorter end.
+        last = (
+            len(shape) == 3
+            and shape[1] != shape[2]
+            and (shape[0] == shape[1] or shape[2] < shape[0])
+        )
+        axes = {2: (0, 1), 3: (2, 0, 1) if last else (0, 1, 2), 4: (0, 3, 1, 2)}.get(len(shape))
         return axes if axes and min(shape[a] for a in axes[-2:]) >= SMALLEST_IMAGE else None
 
     @property
     def choices(self) -> np.ndarray:
-        """For a discrete space, how many values each of its entries has."""
-        return np.ravel(self.space.nvec if hasattr(self.space, "nvec") else self.space.n)
+        return choice_counts(self.space)
 
     @property
     def width(self) -> int:

@@ -26,7 +26,7 @@ class Replay:
 
     def add(self, batch: Transitions) -> np.ndarray:
         """Returns where the transitions went."""
-        if not self._added:
+        if not hasattr(self, "_storage"):
             # Filled, not merely reserved, so that memory stays flat from here on.
             self._storage = Transitions(
                 *(np.full((self.capacity, *part.shape[1:]), 0, part.dtype) for part in batch)

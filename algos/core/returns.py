@@ -23,7 +23,7 @@ class Rollout(NamedTuple):
 
     def weights(self) -> np.ndarray:
         """Flat weights that average over the real transitions."""
-        return self.real.ravel() / np.float32(max(np.count_nonzero(self.real), 1))
+        return self.real.ravel() / (np.count_nonzero(self.real) or 1)
 
 
 class Transitions(NamedTuple):

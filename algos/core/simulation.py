@@ -35,10 +35,6 @@ class Simulation:
         self._held[self._turn] = learner.snapshot(push.target_version)
         self._turn = (self._turn + 1) % len(self.sources)
 
-    def run_to(self, env_steps: float) -> None:
-        while self.learner.counters.env_steps < env_steps:
-            self.step()
-
     def close(self) -> None:
         for source in self.sources:
             source.batch.close()

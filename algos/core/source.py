@@ -46,7 +46,8 @@ class Source:
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of `repeats` successive gradients at the snapshot's weights."""
         self.load(snapshot)
-        vectors, observations, rewards, episodes = [], [], [], []
+        vectors, observations, rewards = [], [], []
+        episodes: list[tuple[float, int]] = []
         for _ in range(repeats):
             gradient = next(self._gradients)
             vectors += [] if gradient.vector is None else [gradient.vector]
@@ -113,7 +114,7 @@ class _Episodes:
         total, discounted, length = self._totals
         gains = np.stack([rollout.rewards * rollout.real] * 2 + [rollout.real], axis=1)
         history = np.empty_like(rollout.rewards)
-        for t, any_ended in enumerate(rollout.ended.any(axis=1)):
+        for t, any_ended in enumerate(np.ravel(rollout.ended.any(axis=1))):
             self._totals += gains[t]
             history[t] = discounted
             discounted *= rollout.discounts[t]

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from .messages import Push
 
@@ -21,7 +22,7 @@ class Tally:
             totals = {"rollout/ep_rew_mean": returns, "rollout/ep_len_mean": lengths}
             self.add_metrics(totals, len(push.episodes))
 
-    def add_metrics(self, totals: dict[str, float], count: int = 1) -> None:
+    def add_metrics(self, totals: Mapping[str, float], count: int = 1) -> None:
         for tag, total in totals.items():
             if math.isfinite(total):
                 self._sums[tag] += total

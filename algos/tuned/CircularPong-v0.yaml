@@ -1,17 +1,14 @@
-# A short horizon finds the ball quickly, but would settle for a burst of hits that loses the
-# game. So the horizon grows as the run goes on.
 a3c:
   envs: 512
   stagger: 200
-  gamma: 0.999
-  anneal_updates: 2000
-  greedy_share: 0.75
-  gae_lambda: 0.9
+  gamma: 0.95
+  gae_lambda: 0.8
+  anneal_updates: 500
+  greedy_share: 0.5
   lr: 8e-3
-  lr_decay_updates: 150
-  lr_floor: 0.01
+  lr_decay_updates: 200
   value_weight: 2
-  entropy_weight: 0.001
+  entropy_weight: 0
   advantage_floor: 0
 
 dqn:
@@ -30,3 +27,18 @@ dqn:
   epsilon_spread: 3
   epsilon_hold: 6
   epsilon_steps: 1000000
+
+nstep-q:
+  envs: 256
+  rollout: 16
+  stagger: 200
+  gamma: 0.995
+  gamma_start: 0.98
+  anneal_updates: 3000
+  lr: 5e-3
+  lr_decay_updates: 1500
+  beta1: 0.85
+  target_updates: 20
+  epsilon_spread: 3
+  epsilon_hold: 6
+  epsilon_steps: 700000

@@ -30,7 +30,7 @@ ROWS = _rows()
 
 def measure(sitting: Sitting, name: str) -> list[Run]:
     require("bench", "stable_baselines3", "matplotlib")
-    entry = ROWS[name] | {"seconds": sitting.seconds(ROWS[name]["seconds"])}
+    entry: dict[str, Any] = ROWS[name] | {"seconds": sitting.seconds(ROWS[name]["seconds"])}
     return [
         contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in sitting.seeds(3)
     ]

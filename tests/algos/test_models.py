@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+import torch
+
+from rondel.algos.core.autograd import Autograd
+from rondel.algos.core.fast_mlp import FastMlp
+from rondel.algos.core.simulation import Simulation
+from tests.support import job_for
+
+
+def gradients(job):
+    simulation = Simulation(job, 1)
+    source, snapshot = simulation.sources[0], simulation.learner.snapshot()
+    noise = np.random.default_rng(0).normal(0, 0.1, len(snapshot.weights)).astype(np.float32)
+    snapshot = snapshot._replace(weights=snapshot.weights + noise)
+    return source.model, [source.compute(snapshot).gradient.vector for _ in range(2)]
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [
+        ("a3c", {"env": "CircularPong-v0", "envs": 150}),
+        ("a3c", {"env": "Pendulum-v1", "hidden": [5, 6, 7]}),
+        ("a3c", {"env_kwargs": {"view": "multi", "move": "multi"}, "hidden": []}),
+        ("dqn", {"env": "CartPole-v1", "replay_start": 1, "n_step": 2, "prioritized": True}),
+        ("nstep-q", {"env": "CartPole-v1", "dueling": False}),
+    ],
+)
+def test_the_fast_path_equals_autograd(algorithm, settings):
+    fast, got = gradients(job_for(algorithm, **settings))
+    plain, wanted = gradients(job_for(algorithm, fast_path=False, **settings))
+    assert (type(fast), type(plain)) == (FastMlp, Autograd)
+    assert np.abs(wanted).max() > 0.01
+    np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("view", ["box", "nested"])
+def test_cuda_equals_the_cpu(view):
+    got, wanted = (
+        gradients(job_for(env_kwargs={"view": view}, device=device))[1]
+        for device in ("cuda", "cpu")
+    )
+    np.testing.assert_allclose(got, wanted, rtol=1e-2, atol=1e-3)

@@ -1,0 +1,84 @@
+import socket
+from pathlib import Path
+
+import boto3
+import pytest
+from moto.server import ThreadedMotoServer
+from pyarrow.fs import LocalFileSystem
+
+import rondel
+from rondel import RondelError
+from rondel.cluster import events, object_store, places
+from rondel.cluster.mirror import Download, Upload, listing, store
+from tests.cluster.test_checkpoints import SMALL
+from tests.support import curve
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """The URI of a run on a local S3 server."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    server.start()
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "test")
+    client = boto3.client("s3", "us-east-1", endpoint_url=f"http://127.0.0.1:{port}")
+    client.create_bucket(Bucket=f"runs{port}")
+    yield f"s3://runs{port}/one?endpoint_override=127.0.0.1:{port}&scheme=http&region=us-east-1"
+    server.stop()
+
+
+def test_a_run_trains_resumes_and_loads_in_an_object_store(bucket):
+    rondel.train(out=bucket, steps=2000, **SMALL)
+    with pytest.raises(RondelError, match="never overwrites"):
+        rondel.train(out=bucket, steps=2000, **SMALL)
+    rondel.resume(bucket, steps=4000)
+    assert 4000 <= places.load(bucket).state["env_steps"] < 4100
+    assert rondel.evaluate(bucket, 5).mean_return > 5
+    names = object_store.ObjectStore(bucket).names()
+    assert sum(name.endswith(".npz") for name in names) == 3 and "summary.json" in names
+    assert not list(Path().iterdir())
+
+
+def test_a_live_writer_keeps_the_store_and_a_dead_one_loses_it(bucket, monkeypatch):
+    rondel.train(out=bucket, steps=500, **SMALL)
+    with places.writing(bucket, new=False), pytest.raises(RondelError, match="another run"):
+        rondel.resume(bucket, steps=1000)
+    dead = object_store.ObjectStore(bucket)
+    dead._take_lease(Upload(Path(), dead._filesystem, dead._root))
+    monkeypatch.setattr(object_store, "LEASE_SECONDS", 1)
+    assert rondel.resume(bucket, steps=1000).summary["env_steps"] >= 1000
+
+
+def test_a_password_in_a_uri_is_refused_without_being_shown():
+    with pytest.raises(RondelError, match="credentials") as error:
+        rondel.load_policy("s3://key:hunter2@bucket/run")
+    assert "hunter2" not in str(error.value)
+
+
+def mirrored(run, copy):
+    shelf = Path(f"shelf-{run}").absolute()
+    Upload(Path(run), LocalFileSystem(), str(shelf)).sync()
+    Download(Path(copy), lambda name: (shelf / name).read_bytes()).sync()
+
+
+def test_a_mirror_follows_its_run_and_no_other(monkeypatch):
+    monkeypatch.setattr(events, "FILE_BYTES", 3000)
+    rondel.train(out="run", steps=2000, **SMALL)
+    mirrored("run", "copy")
+    rondel.resume("run", steps=9000)
+    mirrored("run", "copy")
+    assert listing(Path("copy")).keys() == listing(Path("run")).keys()
+    assert len(list(Path("copy").glob("*tfevents*"))) > 2
+    assert curve("copy", "eval/mean_reward") == curve("run", "eval/mean_reward") != []
+
+    rondel.train(out="other", steps=2000, **SMALL)
+    with pytest.raises(RondelError, match="holds another run"):
+        mirrored("other", "copy")
+    assert places.load("copy").state["env_steps"] >= 9000
+
+
+def test_a_mirror_writes_nothing_outside_its_folder():
+    with pytest.raises(RondelError, match="outside the run folder"):
+        store(Path("copy"), "../escaped", b"")

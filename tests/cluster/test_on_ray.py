@@ -1,0 +1,159 @@
+"""Training on real Ray processes, all on one private Ray."""
+
+import logging
+import os
+import time
+from contextlib import closing
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import probes
+import psutil
+import pytest
+
+from rondel import RondelError, load_policy
+from rondel.cluster import places
+from rondel.cluster.checkpoint import Checkpoint
+from rondel.cluster.config import resolve
+from rondel.cluster.ray_session import ray_session
+from rondel.cluster.reports import Report
+from rondel.cluster.run import Launch, train
+from rondel.cluster.supervisor import Supervisor
+from tests.drills import journal
+from tests.support import curve, events, summary, titled
+
+SMALL = {"workers": 2, "envs": 4, "rollout": 8, "hidden": [8], "seed": 0}
+
+
+@pytest.fixture(scope="module")
+def session():
+    with ray_session(None, cpus=8, workers=8) as session:
+        yield session
+
+
+@pytest.fixture
+def run(session):
+    def run(out="run", **settings):
+        return train(resolve(SMALL | settings), out, Launch(session=session)).summary
+
+    return run
+
+
+class Live:
+    """A run that goes on for as long as the test polls it."""
+
+    def __init__(self, session, **settings):
+        config, job = resolve(SMALL | {"steps": 10**12, "audit": True} | settings).prepare()
+        self.start = Checkpoint({}, [])
+        self._supervisor = Supervisor(job, config.run, self.start, Path(), session)
+        self.close = self._supervisor.close
+
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while time.monotonic() < deadline:
+            for news in self._supervisor.poll():
+                if isinstance(news, Report) and condition(news):
+                    return news
+        pytest.fail("timed out")
+
+    def until_all_push(self, workers=2):
+        return self.until(lambda report: len(report.tally.steps) == workers)
+
+
+def actors(kind):
+    return titled(psutil.Process().children(recursive=True), kind)
+
+
+def faulty(fault, once=True):
+    kwargs = {"fault": fault, "once": os.path.abspath("struck") if once else None}
+    return {"env": "probes:Faulty-v0", "env_kwargs": kwargs, "eval_max_steps": 10}
+
+
+def test_two_workers_learn_the_game(session):
+    result = train(
+        resolve({"workers": 2, "seed": 0, "stop_return": 3000, "seconds": 90}),
+        "run",
+        Launch(session=session),
+    )
+    assert result.summary["status"] == "solved" and result.summary["best_eval_return"] >= 3000
+    assert curve("run", "workers/00_fps") and curve("run", "workers/01_fps")
+    assert max(value for _, value in curve("run", "cluster/staleness")) > 0
+
+
+def test_dqn_learns_an_env_that_only_this_process_has_registered(run):
+    gymnasium.register("Mine-v0", probes.Bandit)
+    settings = {"epsilon_steps": 2000, "replay_start": 100, "stop_return": 1, "seconds": 60}
+    assert run(algorithm="dqn", env="Mine-v0", **settings)["status"] == "solved"
+    assert load_policy("run")(np.float32([[0], [1]])).tolist() == [4, 6]
+
+
+def test_lock_step_repeats_bit_for_bit_with_and_without_ray(run):
+    for name, ray in (("a", True), ("b", True), ("c", False)):
+        run(name, env="CartPole-v1", sync=True, steps=5000, ray=ray)
+    first, again, simulated = (places.load(name).state for name in "abc")
+    np.testing.assert_equal(first, again)
+    np.testing.assert_equal(first, simulated)
+    assert first["applied"] == 2 * first["updates"] > 100
+
+
+def test_clips_reach_tensorboard(run):
+    run(env="CircularPong-v0", seconds=5, clip_seconds=0.01, eval_episodes=1, eval_max_steps=10)
+    assert events("run").Images("eval/clip")[0].encoded_image_string.startswith(b"GIF")
+
+
+def test_eight_workers_share_the_cores_and_a_slowed_server_gets_no_queue(session):
+    with closing(Live(session, env="probes:Noise-v0", workers=8, eval_max_steps=10)) as live:
+        live.until_all_push(8)
+        (server,) = actors("Server")
+        server.suspend()
+        time.sleep(0.5)
+        before = sum(sum(worker.cpu_times()[:2]) for worker in actors("Worker"))
+        time.sleep(2)
+        waited = sum(sum(worker.cpu_times()[:2]) for worker in actors("Worker")) - before
+        server.resume()
+        assert waited < 1, "workers with a push in flight must not pile up more"
+        live.until_all_push(8)
+        assert live.start.history.restarts == 0
+
+
+@pytest.mark.parametrize(
+    ("fault", "sync", "message"),
+    [
+        ("exit", False, "died"),
+        ("hang", True, "is hung"),
+        ("reward", False, "non-finite reward (NaN) at its step 50"),
+    ],
+)
+def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, message):
+    with closing(Live(session, sync=sync, worker_timeout=4, **faulty(fault))) as live:
+        live.until(lambda _: live.start.history.restarts)
+        live.until(lambda report: len(report.tally.steps) == 1)  # the other one goes on
+        state = live.until_all_push().state
+    (warning,) = (r.message for r in caplog.records if r.levelno == logging.WARNING)
+    assert warning.startswith("worker") and message in warning
+    assert all(np.isfinite(value).all() for value in state.values())
+
+
+def test_an_env_that_always_crashes_stops_the_run_with_the_cause(run):
+    with pytest.raises(RondelError, match=r"giving up .* worker 0 .* an env may have crashed it"):
+        run(workers=1, seconds=200, **faulty("exit", once=False))
+    assert summary("run")["status"] == "failed"
+
+
+def test_a_slow_worker_holds_nobody_up_and_is_not_taken_for_hung(session):
+    with closing(Live(session, worker_timeout=2, **faulty("slow"))) as live:
+        state = live.until(lambda report: report.state["stale"] >= 2).state
+        assert state["updates"] > 64 and live.start.history.restarts == 0
+
+
+@pytest.mark.parametrize("sync", [False, True])
+def test_a_killed_server_comes_back_from_its_latest_state(session, caplog, sync):
+    with closing(Live(session, env="CartPole-v1", sync=sync)) as live:
+        before = live.until(lambda report: report.state["updates"] > 50).state
+        (server,) = actors("Server")
+        server.kill()
+        live.until(lambda _: live.start.history.restarts)
+        assert live.until_all_push().state["updates"] > before["updates"]
+    assert len(journal.verify(journal.read(Path("audit.jsonl")))) == 1
+    assert "Lost: at most" in caplog.text

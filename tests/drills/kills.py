@@ -1,0 +1,52 @@
+"""SIGKILLs a whole run again and again, at random moments and during saves, and resumes it."""
+
+import contextlib
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from rondel.cluster.folder import RunFolder
+from tests.support import RONDEL, curve, rondel, wait_for
+
+
+def drill(path, kills, *settings):
+    """Returns how many of the kills fell within a save."""
+    folder, rng, mid_save, steps = RunFolder(path), random.Random(0), 0, 0
+
+    def saving():
+        return any(path.glob("checkpoints/*.partial"))
+
+    command = ["train", "--out", path, "--seconds", "600", "--checkpoint-seconds", "0.1", *settings]
+    for number in range(kills):
+        before = folder.checkpoints()
+        with psutil.Popen([*RONDEL, *command], stdout=subprocess.DEVNULL) as run:
+            try:
+                wait_for(lambda old=before: len(set(folder.checkpoints()) - set(old)) >= 2)
+                if number % 2:
+                    time.sleep(rng.uniform(0, 1.5))
+                else:
+                    wait_for(saving, pause=0)
+                run.suspend()
+            finally:
+                for process in [run, *run.children(recursive=True)]:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.kill()
+        mid_save += saving()
+        steps, earlier = folder.load().state["env_steps"], steps
+        assert steps >= earlier
+        command = ["resume", path]
+    assert "damaged" not in rondel("resume", path, "--steps", steps + 1)
+    logged = [step for step, _ in curve(path, "train/n_updates")]
+    assert logged == sorted(logged) and logged[-1] > steps
+    return mid_save
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        count = drill(Path(scratch, "run"), 20, "--hidden", "256", "256", "--envs", "32")
+    assert count, "no kill fell within a save"
+    print(f"20 kills, {count} of them during a save; the run resumed after each")
