@@ -1,10 +1,12 @@
 """One game of any env that can draw itself, frame by frame."""
 
 import io
+import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -14,6 +16,12 @@ from .environment import Environment, explained
 from .errors import RondelError
 
 GIF_RATE = 25  # frames a second; a faster env skips steps
+# Many envs draw with pygame, which would otherwise complain of a missing display and sound card.
+HEADLESS = {
+    "SDL_VIDEODRIVER": "dummy",
+    "SDL_AUDIODRIVER": "dummy",
+    "PYGAME_HIDE_SUPPORT_PROMPT": "1",
+}
 
 Player = Callable[[list[Any]], Any]  # from a list of observations to their actions
 
@@ -50,7 +58,7 @@ class Film:
     def gif(self, frames: int, side: int, on_frame: Callable[[], Any] = bool) -> bytes:
         """At most `frames` pictures, of at most `side` pixels each way, at the env's own speed."""
         pictures: list[Image.Image] = []
-        with closing(drawing_env(self._environment)) as env:
+        with mock.patch.dict(os.environ, HEADLESS), closing(drawing_env(self._environment)) as env:
             skip = max(round(frame_rate(env) / GIF_RATE), 1)
             for _ in islice(game(env, self._player, self._seed), 0, frames * skip, skip):
                 picture = Image.fromarray(np.asarray(env.render(), np.uint8))

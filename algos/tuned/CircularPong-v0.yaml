@@ -1,8 +1,9 @@
+# The 500 for a hit makes sampled returns noisy, so A3C leans on its value: a low gae_lambda.
 a3c:
   envs: 512
   stagger: 200
-  gamma: 0.95
-  gae_lambda: 0.8
+  gamma: 0.97
+  gae_lambda: 0.6
   anneal_updates: 500
   greedy_share: 0.5
   lr: 8e-3

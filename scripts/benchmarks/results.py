@@ -55,7 +55,8 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
     return {
         "row": name,
         "goal": number(goal),
-        "reached": tally(run["return"] >= goal for run in runs),
+        "stopped at it": tally(run["solved"] for run in runs),
+        "reached on other games": tally(run["return"] >= goal for run in runs),
         "median return": number(statistics.median(run["return"] for run in runs)),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
         "env steps": spread(run["env_steps"] for run in runs),

@@ -1,8 +1,6 @@
-import json
 import shlex
-from importlib.resources import files
 
-import jsonschema
+from ray.autoscaler._private.util import prepare_config, validate_config
 
 from rondel.cluster import yaml_files
 from rondel.scripts.main import parse
@@ -12,8 +10,8 @@ DEPLOY = ROOT / "cluster" / "deploy"
 
 
 def test_the_launcher_config_fits_rays_schema():
-    schema = json.loads(files("ray.autoscaler").joinpath("ray-schema.json").read_text())
-    jsonschema.validate(yaml_files.read(DEPLOY / "launcher.yaml"), schema)
+    """As `ray up` checks it: after filling in the provider's defaults."""
+    validate_config(prepare_config(yaml_files.read(DEPLOY / "launcher.yaml")))
 
 
 def test_the_rayjob_runs_a_valid_command_and_keeps_its_run_off_the_cluster():

@@ -1,10 +1,8 @@
-import itertools
 import json
 import os
 import shutil
 import subprocess
 import sys
-import time
 import urllib.request
 from pathlib import Path
 
@@ -149,12 +147,12 @@ def test_the_window_follows_the_arrow_keys(cli):
             game = subprocess.Popen([*RONDEL, "play", "run", "--human"], env=environ)
             wait_for(paddle)
             subprocess.run(["xdotool", "mousemove", "9", "9", "keydown", "Left"], env=environ)
-            places = [time.sleep(0.1) or paddle() for _ in range(10)]
+            places = set()  # a still paddle moves only with a new game, every two seconds or more
+            wait_for(lambda: places.add(str(paddle())) or len(places) > 20, seconds=30, pause=0)
             subprocess.run(["xdotool", "key", "Escape"], env=environ)
             assert game.wait(30) == 0
         finally:
             server.terminate()
-    assert sum(a != b for a, b in itertools.pairwise(places)) >= 4
 
 
 def test_tensorboard_is_served_on_loopback_during_the_run():
