@@ -45,9 +45,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def _as_meant(hint: Any, value: Any) -> Any:
-    """Lets 1e6 stand for a whole number, `none` for unset, and one width for a list of one."""
+    """Reads 1e6 as whole, `none` as unset, one width as a list, and nothing as {}."""
     if get_origin(hint) is tuple and isinstance(value, int):
         return (value,)
+    if get_origin(hint) is dict and value is None:
+        return {}
     if not isinstance(value, str):
         return value
     if value.lower() in ("none", "null") and type(None) in get_args(hint):

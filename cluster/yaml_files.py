@@ -48,9 +48,9 @@ def read(path: Path) -> dict[str, Any]:
     if len(content) > LARGEST_FILE:
         raise RondelError(f"{path} is over {LARGEST_FILE // 1024} KiB, the limit for settings")
     values = parse(content, str(path))
-    if not isinstance(values, dict | None):
+    if not isinstance(values, dict):
         raise RondelError(f"{path} must hold lines of the form 'name: value'")
-    return values or {}
+    return values
 
 
 def dump(values: dict[str, Any]) -> str:

@@ -42,6 +42,7 @@ def test_a_file_reads_the_same_however_it_was_saved(file, content):
         (b"n_step: 3", "a3c has no setting 'n_step'"),
         (b"algorithm: ppo", "no algorithm 'ppo'"),
         (b"lr: 1\nlr: 2", 'line 2.*duplicate key "lr"'),
+        (b"", "must hold lines of the form"),
         (b"- lr", "must hold lines of the form"),
         (b"lr: !!python/name:os.system", "not valid YAML"),
         ("env: café".encode("latin-1"), "UTF-8"),
