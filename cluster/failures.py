@@ -46,4 +46,4 @@ def describe(error: RayError) -> str:
         return "was killed because its node ran out of memory"
     if re.search(r"node (has died|was terminated|died)|node's death|unavailable", str(error)):
         return "was lost with its node"
-    return "died (its process exited or was killed; an env may have crashed it)"
+    return "died (its process exited or was killed)"

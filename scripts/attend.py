@@ -50,7 +50,7 @@ def print_next_steps(location: str, resume: bool = True) -> None:
 
 
 def _until(config: Config) -> str:
-    words = dict(zip(LIMITS, ("{:,} steps", "{:g} s", "a return of {:g}"), strict=True))
+    words = dict(zip(LIMITS, ("{:,} steps", "{:g} s have passed", "a return of {:g}"), strict=True))
     values = vars(config.run)
     limits = [text.format(values[key]) for key, text in words.items() if values[key] is not None]
     return "until " + (" or ".join(limits) or "stopped")

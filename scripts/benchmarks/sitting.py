@@ -54,7 +54,7 @@ class Sitting:
             if any(fnmatch(name, pattern) for pattern in patterns):
                 self.runs[name] = suite.measure(self, name)
                 lines.append(suite.line(name, self.runs[name]))
-                log.info(", ".join(f"{title} {text}" for title, text in lines[-1].items()))
+                log.info(", ".join(f"{title} {text}" for title, text in lines[-1].items() if text))
                 record = json.dumps({"machine": machine(), "rows": self.runs}, indent=1)
                 write_atomically(self.folder / "results.json", record.encode())
                 write_atomically(self.folder / "results.md", f"{table(lines)}\n".encode())
