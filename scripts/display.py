@@ -61,6 +61,8 @@ class Display:
             self._live = Live(auto_refresh=False)
 
     def show(self, progress: Progress) -> None:
+        if "train/n_updates" not in progress.scalars:  # no worker has pushed yet
+            return
         shown = figures(progress)
         if self._live:
             from rich import box
@@ -70,7 +72,7 @@ class Display:
             panel.add_row(*shown.values())
             self._live.start()
             self._live.update(panel, refresh=True)
-        elif progress.env_steps and time.monotonic() - self._printed >= LINE_SECONDS:
+        elif time.monotonic() - self._printed >= LINE_SECONDS:
             self._printed = time.monotonic()
             print(" | ".join(f"{name} {text}" for name, text in shown.items()), flush=True)
 
