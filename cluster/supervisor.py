@@ -13,6 +13,7 @@ from ray.exceptions import RayError
 
 from ..algos.core.job import Job
 from ..algos.core.learner import Learner
+from ..algos.core.messages import Seat
 from .actors import Brief, Evaluator, Worker
 from .checkpoint import Checkpoint
 from .keeper import Keeper
@@ -72,7 +73,8 @@ class Supervisor:
             yield from self._keeper.collect()
 
     def last_evaluation(self) -> Iterator[News | None]:
-        evaluator, asked = self._evaluator, set()
+        evaluator = self._evaluator
+        asked: set[Seat] = set()
         while len(asked - {evaluator.seat}) < FINAL_ATTEMPTS:
             if self._keeper.serving and evaluator.idle:
                 evaluator.call("evaluate", self._keeper.server, True)

@@ -131,8 +131,9 @@ def _tune(
     on_gpu = next(iter(trials.values()))["device"] == "cuda"
     worker = {"CPU": 1.0} | ({"GPU": session.gpu_share} if on_gpu else {})
     bundles = tune.PlacementGroupFactory([here] + [worker] * workers)
+    never: Any = math.inf  # any finite slice would pause trials, which start afresh afterwards
     rule = MedianStoppingRule(
-        "done_share", "score", "max", grace_period=GRACE, min_time_slice=math.inf
+        "done_share", "score", "max", grace_period=GRACE, min_time_slice=never
     )
     settings = {str(folder): values for folder, values in trials.items()}
     with tempfile.TemporaryDirectory() as scratch, environ(TUNE):

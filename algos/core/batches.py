@@ -127,9 +127,8 @@ class NativeBatch(Batch):
 
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         spaces = Spaces(env.single_observation_space, env.single_action_space)
-        super().__init__(
-            env.num_envs, spaces, env.spec and env.spec.kwargs.get("max_episode_steps")
-        )
+        limit = env.spec.kwargs.get("max_episode_steps") if env.spec else None
+        super().__init__(env.num_envs, spaces, limit)
         self._env = env
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from rondel.cluster.folder import RunFolder
-from tests.support import RONDEL, curve, rondel, wait_for
+from tests.support import RONDEL, curve, rondel, summary, wait_for
 
 
 def drill(path, kills, *settings):
@@ -22,10 +22,9 @@ def drill(path, kills, *settings):
 
     command = ["train", "--out", path, "--seconds", "600", "--checkpoint-seconds", "0.1", *settings]
     for number in range(kills):
-        before = folder.checkpoints()
         with psutil.Popen([*RONDEL, *command], stdout=subprocess.DEVNULL) as run:
             try:
-                wait_for(lambda old=before: len(set(folder.checkpoints()) - set(old)) >= 2)
+                wait_for(lambda old=steps: summary(path).get("env_steps", 0) > old)
                 if number % 2:
                     time.sleep(rng.uniform(0, 1.5))
                 else:
@@ -37,7 +36,7 @@ def drill(path, kills, *settings):
                         process.kill()
         mid_save += saving()
         steps, earlier = folder.load().state["env_steps"], steps
-        assert steps >= earlier
+        assert steps > earlier
         command = ["resume", path]
     assert "damaged" not in rondel("resume", path, "--steps", steps + 1)
     logged = [step for step, _ in curve(path, "train/n_updates")]
@@ -47,6 +46,6 @@ def drill(path, kills, *settings):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        count = drill(Path(scratch, "run"), 20, "--hidden", "256", "256", "--envs", "32")
+        count = drill(Path(scratch, "run"), 20, "--hidden", "256", "256", "--workers", "1")
     assert count, "no kill fell within a save"
     print(f"20 kills, {count} of them during a save; the run resumed after each")

@@ -19,6 +19,7 @@ def main():
     parser.add_argument("--warm-up", type=float, default=120)
     options, arguments = parser.parse_known_args()
     folder, sizes = tempfile.mkdtemp(prefix="rondel-soak-"), defaultdict(list)
+    names = {}
     command = [*RONDEL, "train", *arguments, "--seconds", str(options.seconds), "--out", folder]
     with psutil.Popen(command, stdout=subprocess.DEVNULL) as run:
         while run.poll() is None:
@@ -26,13 +27,14 @@ def main():
             if options.warm_up <= summary(folder).get("train_seconds", 0) < options.seconds:
                 with contextlib.suppress(psutil.Error):
                     for process in [run, *run.children(recursive=True)]:
-                        sizes[process.pid, process.name()].append(process.memory_info().rss / 1e6)
+                        sizes[process.pid].append(process.memory_info().rss / 1e6)
+                        names.setdefault(process.pid, process.name().partition(".")[0])
     result = summary(folder)
     assert sizes and result["status"] == "finished" and not result["restarts"], result
     growth = {key: max(values) / values[0] - 1 for key, values in sizes.items()}
     rows = [
-        {"process": name, "MB": f"{values[0]:.0f}", "growth": f"{growth[pid, name]:.1%}"}
-        for (pid, name), values in sizes.items()
+        {"process": names[pid], "MB": f"{values[0]:.0f}", "growth": f"{growth[pid]:.1%}"}
+        for pid, values in sizes.items()
     ]
     print(table(rows), f"{result['env_steps']:,} steps, in {folder}", sep="\n")
     assert max(growth.values()) <= 0.1
