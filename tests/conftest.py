@@ -23,6 +23,7 @@ def quiet_environ(tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     return os.environ | {
         "HOME": str(tmp_path),
+        "RAY_worker_niceness": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     }

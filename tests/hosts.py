@@ -95,6 +95,7 @@ class Network:
         self.environ = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": "/tmp/home",
+            "RAY_worker_niceness": "0",  # or any other test that runs would starve the cluster
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": secrets.token_hex(16),
             "RAY_USAGE_STATS_ENABLED": "0",

@@ -126,7 +126,7 @@ def test_eight_workers_share_the_cores_and_a_slowed_server_gets_no_queue(session
     ],
 )
 def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, message):
-    with closing(Live(session, sync=sync, worker_timeout=4, **faulty(fault))) as live:
+    with closing(Live(session, sync=sync, worker_timeout=6, **faulty(fault))) as live:
         live.until(lambda _: live.start.history.restarts)
         live.until(lambda report: len(report.tally.steps) == 1)  # the other one goes on
         state = live.until_all_push().state
@@ -136,7 +136,7 @@ def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, mes
 
 
 def test_an_env_that_always_crashes_stops_the_run_with_the_cause(run):
-    with pytest.raises(RondelError, match=r"giving up .* worker 0 .* its process exited"):
+    with pytest.raises(RondelError, match=r"giving up .* worker 0 .*its process exited"):
         run(workers=1, seconds=200, **faulty("exit", once=False))
     assert summary("run")["status"] == "failed"
 

@@ -5,6 +5,7 @@ import random
 import subprocess
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -14,11 +15,19 @@ from tests.support import RONDEL, curve, rondel, summary, wait_for
 
 
 def drill(path, kills, *settings):
-    """Returns how many of the kills fell within a save."""
+    """Returns how many of the kills left a half-written checkpoint behind."""
     folder, rng, mid_save, steps = RunFolder(path), random.Random(0), 0, 0
 
     def saving():
         return any(path.glob("checkpoints/*.partial"))
+
+    def caught_saving(run):
+        """Leaves the run frozen in the middle of a save, or running."""
+        if not saving():
+            return False
+        run.suspend()
+        time.sleep(0.05)
+        return saving() or run.resume()
 
     command = ["train", "--out", path, "--seconds", "600", "--checkpoint-seconds", "0.1", *settings]
     for number in range(kills):
@@ -28,8 +37,7 @@ def drill(path, kills, *settings):
                 if number % 2:
                     time.sleep(rng.uniform(0, 1.5))
                 else:
-                    wait_for(saving, pause=0)
-                run.suspend()
+                    wait_for(partial(caught_saving, run), pause=0)
             finally:
                 for process in [run, *run.children(recursive=True)]:
                     with contextlib.suppress(psutil.NoSuchProcess):
