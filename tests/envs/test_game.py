@@ -54,6 +54,7 @@ def test_native_form_equals_gymnasiums_loop_over_the_single_one(name, mode):
     endings = np.zeros(2)
     for action in np.random.default_rng(0).integers(3, size=(3000, 1)):
         ours, theirs = native.step(action), loop.step(action)
+        np.testing.assert_equal(*(list(step[4].pop("final_obs", [])) for step in (ours, theirs)))
         np.testing.assert_equal(ours, theirs)
         endings += np.ravel(ours[2:4])
         if mode is AutoresetMode.DISABLED and (ended := ours[2] | ours[3]).any():
