@@ -33,7 +33,7 @@ def test_every_learner_reads_every_kind_of_observation(algorithm, view):
 
 @pytest.mark.parametrize("move", ["multi", "box"])
 def test_a3c_learns_every_kind_of_action(move):
-    policy = trained("a3c", 10_000, env_kwargs={"move": move})
+    policy = trained("a3c", 10_000, env_kwargs={"move": move}, lr=0.003)
     np.testing.assert_allclose(answers(policy, "box"), probes.MOVES[move][1], atol=0.5)
 
 

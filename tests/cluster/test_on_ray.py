@@ -136,7 +136,7 @@ def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, mes
 
 
 def test_an_env_that_always_crashes_stops_the_run_with_the_cause(run):
-    with pytest.raises(RondelError, match=r"giving up .* worker 0 .*its process exited"):
+    with pytest.raises(RondelError, match=r"giving up .* died .its process exited"):
         run(workers=1, seconds=200, **faulty("exit", once=False))
     assert summary("run")["status"] == "failed"
 
