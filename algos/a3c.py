@@ -30,6 +30,7 @@ class A3C(Algorithm):
     """Advantage actor-critic. One trunk feeds a value and a policy."""
 
     gae_lambda: Fraction = setting(0.95, "GAE's lambda. 1 gives plain n-step returns.")
+    gae_lambda_start: Fraction = setting(1.0, "Lambda at first, if anneal_updates is set.")
     entropy_weight: Weight = setting(0.003, "The weight of the entropy bonus.")
     greedy_share: Decay = setting(
         0.0,
@@ -63,12 +64,12 @@ class A3C(Algorithm):
             updates = source.snapshot.version
             uniform = self.random_chance(updates)
             share = self.greedy_share * self.annealed(updates)
-            greedy = source.rng.random((self.rollout, source.batch.size, 1)) < share
-            rollout = source.collect(partial(self._act, source, uniform, iter(greedy)), keep=True)
+            drawn = source.rng.random((self.rollout, source.batch.size, 1)) >= share
+            rollout = source.collect(partial(self._act, source, uniform, iter(drawn)), keep=True)
             returns = self.returns(source, rollout).ravel()
             weights = rollout.weights()
             advantages = self.advantages(returns, self.read(flat(rollout.outputs))[0], weights)
-            advantages *= ~greedy.ravel() / (1 - share)
+            advantages *= drawn.ravel() / (1 - share)
             loss = partial(self.loss, source.job.spaces.actions, uniform)
             gradient = source.model.gradient(
                 loss, flat(rollout.actions), returns, advantages, weights
@@ -87,7 +88,8 @@ class A3C(Algorithm):
         next_values = np.roll(values, -1, axis=0)
         next_values[cuts] = self.read(source.model.predict(rollout.successors[cuts]))[0]
         rewards = source.snapshot.scaling.rewards(rollout.rewards, rollout.discounts)
-        return lambda_returns(rewards, rollout.discounts, next_values, cuts, self.gae_lambda)
+        lambda_ = self.lengthened(self.gae_lambda_start, self.gae_lambda, source.snapshot.version)
+        return lambda_returns(rewards, rollout.discounts, next_values, cuts, lambda_)
 
     def advantages(
         self, returns: np.ndarray, values: np.ndarray, weights: np.ndarray
@@ -125,11 +127,10 @@ class A3C(Algorithm):
         }
 
     def _act(
-        self, source: Source, uniform: float, greedy: Iterator[np.ndarray], outputs: np.ndarray
+        self, source: Source, uniform: float, drawn: Iterator[np.ndarray], outputs: np.ndarray
     ) -> np.ndarray:
-        space, scores = source.job.spaces.actions, self.read(outputs)[1]
-        actions = space.sample(scores, source.rng, uniform)
-        return np.where(next(greedy), space.mode(scores), actions) if self.greedy_share else actions
+        scores = self.read(outputs)[1]
+        return source.job.spaces.actions.sample(scores, source.rng, uniform, next(drawn))
 
 
 ALGORITHM = A3C

@@ -15,7 +15,7 @@ from ..algos.core.learner import State
 from ..algos.core.spaces import Spaces
 from . import yaml_files
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -72,5 +72,7 @@ class Checkpoint:
                 part, key = name.split(".")
                 array = archive[name]
                 parts[part][key] = array if array.ndim else array.item()
+        if header["format"] == 1:  # it has no averaged weights
+            parts["state"]["average"] = parts["state"]["weights"]
         config = yaml_files.parse(header["config"], str(path))
         return Checkpoint(config, header["spaces"], **parts, history=History(**header["history"]))

@@ -14,7 +14,7 @@ from ..algos.core.environment import Environment, explained
 from ..algos.core.errors import RondelError
 from ..algos.core.imports import name_of
 from ..algos.core.job import Job
-from ..algos.core.model import build_model
+from ..algos.core.paths import build_model
 from . import yaml_files
 from .settings import FIXED, LIMITS, RunSettings
 from .validation import checked, suggestion

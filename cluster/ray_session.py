@@ -102,9 +102,11 @@ def _own_ray(cpus: int, workers: int) -> Iterator[Session]:
             mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
         )
         stack.callback(_shut_down, others)
-        # The autoscaler and the dashboard have nothing to do here, and take seconds to start.
+        # The autoscaler, the dashboard and most of its agent have nothing to do here, and take
+        # seconds to start.
         idle = mock.patch.multiple(Node, start_monitor=mock.DEFAULT, start_api_server=mock.DEFAULT)
-        with environ(private), idle:
+        minimal = mock.patch("ray._private.utils.get_dashboard_dependency_error", ImportError)
+        with environ(private), idle, minimal:
             ray.init(
                 "local",
                 num_cpus=cpus,

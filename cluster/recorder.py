@@ -27,6 +27,7 @@ class Progress:
     updates: int = 0
     seconds: float = 0.0
     best: float | None = None
+    evaluated_steps: int = 0  # behind the weights of the latest evaluation
     reached: bool = False
     scalars: dict[str, float] = field(default_factory=dict)  # by TensorBoard tag
 
@@ -149,5 +150,6 @@ class Recorder:
             history.best_eval_return = self._progress.best = score.mean_return
         self.reached |= evaluation.reached
         scalars = {"eval/mean_reward": score.mean_return, "eval/mean_ep_length": score.mean_length}
-        self._events.scalars(evaluation.policy["env_steps"], scalars)
+        self._progress.evaluated_steps = evaluation.policy["env_steps"]
+        self._events.scalars(self._progress.evaluated_steps, scalars)
         self._progress.scalars |= scalars

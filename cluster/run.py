@@ -9,7 +9,9 @@ from typing import Any
 
 from ..algos.core.errors import RondelError
 from ..algos.core.job import Job
-from ..algos.core.model import build_model
+from ..algos.core.learner import snapshot_of
+from ..algos.core.paths import build_model
+from ..algos.core.policy import Policy
 from . import places, yaml_files
 from .checkpoint import Checkpoint
 from .config import Config, resumed
@@ -60,8 +62,7 @@ def resume(location: Location, settings: Mapping[str, Any], launch: Launch) -> R
         checkpoint = place.folder.load()
         config, job = _prepare(resumed(checkpoint.config, place.folder.config, settings), launch)
         checkpoint.check_fits(job.spaces)
-        weights = checkpoint.state["weights"]
-        build_model(job.algorithm, job.spaces, job.seed).load(weights)
+        Policy(job.algorithm, job.spaces, job.seed).load(snapshot_of(checkpoint.state))  # it fits
         if any(config.values()[key] != checkpoint.config[key] for key in ("env", "env_kwargs")):
             checkpoint.history.best_eval_return = None  # a score in another env is no bar here
         steps = checkpoint.state["env_steps"]

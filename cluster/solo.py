@@ -16,7 +16,7 @@ from .settings import RunSettings
 from .stint import Stint
 
 POLL_SECONDS = 0.5
-# Evaluations go by updates and not by the clock, so that a run with a goal repeats as well.
+# Evaluations go by gradients and not by the clock, so that a run with a goal repeats as well.
 LEAST_GAP, GAP_SHARE = 50, 0.1
 
 
@@ -31,7 +31,7 @@ class Solo:
         self._examiner = Examiner(job, settings)
         self._stint = Stint(settings, learner.counters)
         self._audit = Audit(folder / "audit.jsonl", learner) if settings.audit else None
-        self._evaluate_at = learner.counters.updates + LEAST_GAP
+        self._evaluate_at = learner.counters.applied + LEAST_GAP
 
     def poll(self) -> Iterator[News]:
         counters, until = self._learner.counters, time.monotonic() + POLL_SECONDS
@@ -40,8 +40,9 @@ class Solo:
             self._stint.tick()
             if self._audit:
                 self._audit.record()
-            if counters.updates >= self._evaluate_at:
-                self._evaluate_at += max(LEAST_GAP, int(GAP_SHARE * counters.updates))
+            if counters.applied >= self._evaluate_at:
+                gap = max(LEAST_GAP, int(GAP_SHARE * counters.applied))
+                self._evaluate_at = counters.applied + gap
                 yield self._examiner.evaluate(policy_of(self._learner.state()))
                 break
         yield from self.stop()

@@ -29,7 +29,7 @@ SURVEY_SECONDS = 2.0
 FINAL_ATTEMPTS = 2
 LEAST_STEPS = 100  # of each env, for a worker to count as having worked
 # After each task the evaluator rests for this many times as long as the task took.
-REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 12, 2, 60
+REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 25, 2, 60
 
 
 class Supervisor:

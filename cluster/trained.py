@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..algos.core.evaluation import Judge, Score
-from ..algos.core.learner import snapshot_of
+from ..algos.core.learner import policy_of, snapshot_of
 from ..algos.core.policy import Policy
 from ..algos.core.settings import Count, Whole
 from ..algos.core.spaces import Spaces
@@ -30,7 +30,7 @@ class Trained:
             log.warning("this run has no evaluation yet, so its last weights are used")
         spaces = Spaces.described(checkpoint.spaces)
         self.policy = Policy(config.algorithm, spaces, config.run.seed or 0)
-        state = checkpoint.best if checkpoint.best and not last else checkpoint.state
+        state = checkpoint.best if checkpoint.best and not last else policy_of(checkpoint.state)
         self.snapshot = snapshot_of(state)
         self.policy.load(self.snapshot)
 

@@ -5,7 +5,7 @@ from collections import deque
 
 import numpy as np
 
-from .state import BALL_X, BALL_Y, HITS, PADDLE, PADDLE_HALF_WIDTH, SCORE
+from .state import BALL_X, BALL_Y, HITS, PADDLE_HALF_WIDTH, PADDLE_X, PADDLE_Y, SCORE
 
 FRAMES_PER_SECOND = 100
 SIZE = 400
@@ -32,7 +32,8 @@ class Painter:
             shade = np.add(BACKGROUND, 0.5 * strength * np.subtract(BALL_COLOUR, BACKGROUND))
             pen.circle(_pixel(*place), 2 + 6 * strength, fill=tuple(shade.astype(int)))
         pen.circle(_pixel(game[BALL_X], game[BALL_Y]), 12, fill=BALL_COLOUR)
-        ends = game[PADDLE] + np.array([-1, 1]) * math.asin(PADDLE_HALF_WIDTH)
+        angle = math.atan2(game[PADDLE_Y], game[PADDLE_X])
+        ends = angle + np.array([-1, 1]) * math.asin(PADDLE_HALF_WIDTH)
         pen.line([_pixel(math.cos(a), math.sin(a)) for a in ends], fill=PADDLE_COLOUR, width=12)
         pen.text((16, 12), f"score {game[SCORE]:,.0f}", fill=TEXT, font_size=30)
         pen.text((CANVAS - 16, 12), f"hits {game[HITS]:.0f}", fill=TEXT, font_size=30, anchor="ra")

@@ -1,11 +1,13 @@
 """A batch of games and what the player sees of them: the core of both Gymnasium envs."""
 
+import importlib
+from functools import cache
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from .state import BALL_X, FIELDS, HEADING_Y, HITS, PADDLE, SCORE
+from .state import FIELDS, HITS, SCORE, SEEN
 
 STAY = 1
 
@@ -23,21 +25,20 @@ class Games:
     def __init__(self, count: int, classic: bool) -> None:
         self.classic = classic
         self.state = np.zeros((count, FIELDS))
-        self.observations = np.zeros((count, 10 if classic else 6), np.float32)
+        self.observations = np.zeros((count, 10 if classic else SEEN), np.float32)
 
     def start(
         self, which: np.ndarray, rng: np.random.Generator, options: dict[str, Any] | None = None
     ) -> None:
         """Begin new games at the indices `which`, from the angles in `options` or random ones."""
         options = options or {}
-        games = np.zeros((len(which), FIELDS))
-        games[:, PADDLE] = options.get("paddle_angle", rng.uniform(0, 2 * np.pi, len(which)))
-        paddle = games[:, PADDLE]
-        opposite = paddle + np.pi + rng.uniform(-np.pi / 2, np.pi / 2, len(which))
-        angle = np.broadcast_to(options.get("ball_angle", opposite), len(which))
-        x, y = np.cos(angle), np.sin(angle)
-        seen = np.column_stack([np.cos(paddle), np.sin(paddle), x, y, -x, -y])
-        games[:, BALL_X : HEADING_Y + 1] = seen[:, 2:]
+        paddle, offset = rng.random((2, len(which)))
+        paddle *= 2 * np.pi
+        paddle[:] = options.get("paddle_angle", paddle)
+        ball = paddle + np.pi * (offset + 0.5)
+        ball[:] = options.get("ball_angle", ball)
+        games = _rules().serve(paddle, ball)
+        seen = games[:, :SEEN]
         if self.classic:
             first = _frame(seen, games)
             seen = np.hstack([first, _frame(_advance(games, np.full(len(which), STAY))[0], games)])
@@ -58,12 +59,16 @@ class Games:
         return {"score": self.state[:, SCORE].copy(), "hits": self.state[:, HITS].astype(np.int64)}
 
 
-def _advance(games: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    from . import rules  # Numba is slow to import, and a process that only reads spaces skips it
+@cache
+def _rules() -> Any:
+    """Numba is slow to import, and a process that only reads the spaces skips it."""
+    return importlib.import_module(f"{__package__}.rules")
 
+
+def _advance(games: np.ndarray, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     count = len(games)
-    results = np.empty((count, 6), np.float32), np.empty(count), np.empty(count, bool)
-    rules.advance(games, actions, *results)
+    results = np.empty((count, SEEN), np.float32), np.empty(count), np.empty(count, bool)
+    _rules().advance(games, actions, *results)
     return results
 
 

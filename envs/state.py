@@ -2,7 +2,8 @@
 
 import math
 
-PADDLE, BALL_X, BALL_Y, HEADING_X, HEADING_Y, SCORE, HITS = range(FIELDS := 7)
+PADDLE_X, PADDLE_Y, BALL_X, BALL_Y, HEADING_X, HEADING_Y, SCORE, HITS = range(FIELDS := 8)
+SEEN = 6  # the columns that make the usual observation
 
 PADDLE_HALF_WIDTH = 1 / 3
 PADDLE_DISTANCE = math.sqrt(1 - PADDLE_HALF_WIDTH**2)

@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from rondel.algos.core.learner import policy_of, snapshot_of
 from rondel.algos.core.policy import Policy
 from rondel.algos.core.process import prepare_process
 from rondel.algos.core.simulation import Simulation
@@ -34,7 +35,7 @@ def simulate(job, steps, workers=2):
     simulation = Simulation(job, workers)
     run_to(simulation, steps)
     policy = Policy(job.algorithm, job.spaces, job.seed)
-    policy.load(simulation.learner.snapshot())
+    policy.load(snapshot_of(policy_of(simulation.learner.state())))
     return policy, simulation.learner
 
 

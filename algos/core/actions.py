@@ -48,13 +48,18 @@ class Choices:
         start = constant(np.asarray(self.space.start, np.int64))
         return actions.reshape(-1, *self.space.shape) + start
 
-    def sample(self, logits: np.ndarray, rng: np.random.Generator, uniform: float) -> np.ndarray:
-        """Draw from softmax(logits) by the Gumbel trick, or uniformly with chance `uniform`."""
-        noise = rng.standard_exponential(logits.shape, np.float32)
-        actions = self.mode(logits - np.log(noise + 1e-30))
+    def sample(
+        self, logits: np.ndarray, rng: np.random.Generator, uniform: float, drawn: Any = True
+    ) -> np.ndarray:
+        """Draw from softmax(logits) by the Gumbel trick, or uniformly with chance `uniform`.
+
+        Rows outside the mask `drawn` [N, 1] get their mode.
+        """
+        noise = np.log(-np.log(rng.random(logits.shape[::-1], np.float32).T + 1e-30))
+        actions = self.mode(logits - noise * drawn)
         if not uniform:
             return actions
-        randomly = rng.random(actions.shape) < uniform
+        randomly = rng.random(actions.shape) < uniform * drawn
         return np.where(randomly, rng.integers(self.sizes, size=actions.shape), actions)
 
     def judge(self, logits: Tensor, actions: Tensor, uniform: float) -> tuple[Tensor, Tensor]:
@@ -101,9 +106,11 @@ class Reals:
         values = (middle + reach * actions.reshape(-1, *self.space.shape)).clip(low, high)
         return values if np.dtype(self.space.dtype).kind == "f" else values.round()
 
-    def sample(self, scores: np.ndarray, rng: np.random.Generator, uniform: float) -> np.ndarray:
+    def sample(
+        self, scores: np.ndarray, rng: np.random.Generator, uniform: float, drawn: Any = True
+    ) -> np.ndarray:
         mean, log_std = self._split(scores)
-        return mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+        return mean + drawn * np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
 
     def judge(self, scores: Tensor, actions: Tensor, uniform: float) -> tuple[Tensor, Tensor]:
         """The log-density [N] of `actions` before clipping, and the entropy [N]."""

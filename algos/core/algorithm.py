@@ -33,7 +33,9 @@ class Algorithm(ABC):
     gamma: Fraction = setting(0.99, "Discount per step.")
     gamma_start: Decay = setting(0.95, "The discount at first, if anneal_updates is set.")
     anneal_updates: Whole = setting(
-        0, "Updates over which gamma_start becomes gamma, and a3c's greedy_share grows from 0."
+        0,
+        "Updates over which gamma_start becomes gamma, a3c's gae_lambda_start becomes gae_lambda, "
+        "and its greedy_share grows from 0.",
     )
 
     hidden: tuple[Size, ...] = setting((64, 64), "Widths of the hidden ReLU layers.")
@@ -48,7 +50,7 @@ class Algorithm(ABC):
     normalize_rewards: bool = setting(
         True, "Learn values relative to their mean, in units of the typical discounted return."
     )
-    fast_path: bool = setting(True, "Run a plain MLP on the CPU in NumPy instead of autograd.")
+    fast_path: bool = setting(True, "Run a small MLP on the CPU in compiled code, not autograd.")
 
     lr: Positive = setting(2e-3, "Adam's learning rate at the start.")
     lr_decay_updates: Whole = setting(
@@ -59,10 +61,15 @@ class Algorithm(ABC):
     beta2: Decay = setting(0.999, "Adam's decay of the second moment.")
     adam_epsilon: Positive = setting(1e-5, "Adam's epsilon.")
     max_grad_norm: Positive = setting(0.5, "Longer gradients are scaled down to this norm.")
+    average_share: Fraction = setting(
+        0.1,
+        "The policy that is evaluated and saved has the weights' mean over about this last share "
+        "of all updates. 0: the newest weights.",
+    )
 
     sync: bool = setting(False, "Lock step: each update averages one gradient from every worker.")
     aggregate: Count | None = setting(
-        None, "Gradients averaged per update. Unset: one for every four workers."
+        None, "Gradients averaged per update. Unset: one for every two workers."
     )
     max_staleness: Whole = setting(32, "Drop a gradient whose weights are more updates old.")
 
@@ -76,11 +83,16 @@ class Algorithm(ABC):
         return min(updates / self.anneal_updates, 1) if self.anneal_updates else 1
 
     def discount(self, updates: int) -> float:
-        """A short horizon is quick to learn, and a long one aims at the true return."""
-        if (share := self.annealed(updates)) == 1:
-            return self.gamma
-        first, last = 1 / (1 - min(self.gamma_start, self.gamma)), 1 / max(1 - self.gamma, 1e-4)
-        return 1 - 1 / (first * (last / first) ** share)
+        return self.lengthened(self.gamma_start, self.gamma, updates)
+
+    def lengthened(self, start: float, end: float, updates: int) -> float:
+        """An annealed decay per step, whose horizon 1 / (1 - decay) grows geometrically.
+
+        A short horizon is quick to learn, and a long one aims at the true return.
+        """
+        if (share := self.annealed(updates)) == 1 or start >= end:
+            return end
+        return 1 - (1 - start) ** (1 - share) * max(1 - end, 1e-4) ** share
 
     @abstractmethod
     def check(self, spaces: Spaces, workers: int) -> None:

@@ -53,7 +53,7 @@ def output_gradient(
     loss: Loss, outputs: np.ndarray, arrays: tuple[np.ndarray, ...]
 ) -> tuple[np.ndarray, dict[str, float]]:
     """The derivative [N, K] of a loss by the network's outputs, and the loss's metrics."""
-    columns = torch.from_numpy(outputs.T.copy()).requires_grad_()  # losses work by column
+    columns = torch.from_numpy(outputs.T).requires_grad_()  # losses work by column
     metrics = _differentiate(loss, columns.T, arrays)
     assert columns.grad is not None
     return columns.grad.numpy().T, metrics

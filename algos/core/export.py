@@ -23,7 +23,7 @@ class Greedy(nn.Module):
         super().__init__()
         self.algorithm, self.spaces = algorithm, spaces
         self.network = build_network(algorithm, spaces, seed)
-        Autograd(self.network).load(snapshot.weights)
+        Autograd(self.network).load(snapshot.weights, snapshot.scaling)
         scaling = snapshot.scaling
         self.scaling = scaling._replace(
             center=torch.tensor(scaling.center), matrix=torch.tensor(scaling.matrix)

@@ -16,7 +16,7 @@ from .tally import Tally
 
 State = dict[str, Any]  # arrays and numbers by name
 
-WORKERS_PER_GRADIENT = 4
+WORKERS_PER_GRADIENT = 2
 RESCALE_GROWTH = 1.005  # the scaling is worked out again when the sample has grown by this factor
 
 
@@ -38,7 +38,7 @@ class Learner:
     def __init__(self, job: Job, weights: np.ndarray) -> None:
         self.job = job
         self.settings = settings = job.algorithm
-        self.weights = self.target = weights
+        self.weights = self.target = self.average = weights
         self.adam = Adam(len(weights), settings.beta1, settings.beta2, settings.adam_epsilon)
         self.counters = Counters()
         self.observations = job.observation_moments(np.empty((0, job.spaces.observations.width)))
@@ -95,6 +95,7 @@ class Learner:
         state = vars(self.counters) | {
             "weights": self.weights,
             "target": self.target,
+            "average": self.average,
             "adam_first": self.adam.first,
             "adam_second": self.adam.second,
         }
@@ -107,7 +108,7 @@ class Learner:
     @staticmethod
     def restore(job: Job, state: State) -> Learner:
         learner = Learner(job, state["weights"])
-        learner.target = state["target"]
+        learner.target, learner.average = state["target"], state["average"]
         learner.adam.first, learner.adam.second = state["adam_first"], state["adam_second"]
         learner.counters = Counters(**{key: state[key] for key in vars(Counters())})
         learner.observations, learner.rewards = (
@@ -157,6 +158,10 @@ class Learner:
         counters.updates += 1
         counters.applied += len(vectors)
         self.weights = self.adam.step(self.weights, gradient, rate, counters.updates)
+        span = settings.average_share * counters.updates
+        self.average = (
+            self.average + (self.weights - self.average) / span if span > 1 else self.weights
+        )
         if settings.target_period and counters.updates % settings.target_period == 0:
             self.target, counters.target_version = self.weights, counters.updates
         self.tally.add_metrics({"train/grad_norm": norm, "train/learning_rate": rate})
@@ -172,9 +177,12 @@ class Learner:
 
 
 def policy_of(state: State) -> State:
-    """The part of a learner's state that it takes to act."""
-    keys = ["updates", "env_steps", "weights", *(f"scaling_{key}" for key in Scaling._fields)]
-    return {key: state[key] for key in keys}
+    """What it takes to act, from a learner's state. The weights are the averaged ones.
+
+    Each update shakes the weights, and that flips greedy actions wherever two are nearly tied.
+    """
+    keys = ["updates", "env_steps", *(f"scaling_{key}" for key in Scaling._fields)]
+    return {key: state[key] for key in keys} | {"weights": state["average"]}
 
 
 def snapshot_of(state: State) -> Snapshot:

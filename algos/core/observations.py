@@ -111,7 +111,7 @@ class Observations:
         parts = [_flat(leaf, values(leaf), np.float32) for leaf in self.boxes]
         parts += [_one_hot(leaf, _flat(leaf, values(leaf), np.int64)) for leaf in self.codes]
         if not self.images:
-            return np.concatenate(parts, axis=1)
+            return parts[0].copy() if len(parts) == 1 else np.concatenate(parts, axis=1)
         pixels = [_flat(leaf, values(leaf), np.uint8) for leaf in self.images]
         return np.concatenate([part.view(np.uint8) for part in parts] + pixels, axis=1)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .algorithm import Algorithm
 from .messages import Snapshot
-from .model import build_model
+from .paths import build_predictor
 from .spaces import Spaces
 
 
@@ -23,11 +23,10 @@ class Policy:
 
     def __init__(self, algorithm: Algorithm, spaces: Spaces, seed: int) -> None:
         self.algorithm, self.spaces = algorithm, spaces
-        self.model = build_model(algorithm, spaces, seed)
+        self.model = build_predictor(algorithm, spaces, seed)
 
     def load(self, snapshot: Snapshot) -> None:
-        self.model.load(snapshot.weights)
-        self.model.scaling = snapshot.scaling
+        self.model.load(snapshot.weights, snapshot.scaling)
 
     def __call__(self, observations: Any) -> np.ndarray:
         """`observations` is as a vector env gives them, or a list of single ones."""

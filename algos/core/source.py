@@ -7,8 +7,9 @@ import numpy as np
 
 from .job import ACTING, ENVS, Job
 from .messages import Gradient, Push, Seat, Snapshot
-from .model import Model, build_model
+from .model import Model
 from .normalizer import Moments
+from .paths import build_model
 from .returns import Rollout, flat
 
 
@@ -91,12 +92,11 @@ class Source:
 
     def load(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.model.load(snapshot.weights)
-        self.model.scaling = snapshot.scaling
+        self.model.load(snapshot.weights, snapshot.scaling)
+        if snapshot.target is not None:
+            self._target_weights = snapshot.target
         if self.job.algorithm.target_period:
-            self.target.scaling = snapshot.scaling
-            if snapshot.target is not None:
-                self.target.load(snapshot.target)
+            self.target.load(self._target_weights, snapshot.scaling)
 
 
 class _Episodes:

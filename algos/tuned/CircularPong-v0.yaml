@@ -1,15 +1,19 @@
-# The 500 for a hit makes sampled returns noisy, so A3C leans on its value: a low gae_lambda.
+# A short horizon learns to return the ball within seconds. Only a long one counts the cost of
+# losing, and it needs a policy that is trained as it will be played: nearly always greedily.
 a3c:
   envs: 512
+  rollout: 32
   stagger: 200
-  gamma: 0.97
-  gae_lambda: 0.6
-  anneal_updates: 500
-  greedy_share: 0.5
+  gamma: 0.998
+  gae_lambda: 0.98
+  gae_lambda_start: 0.6
+  anneal_updates: 1000
+  greedy_share: 0.93
   lr: 8e-3
-  lr_decay_updates: 200
-  value_weight: 2
-  entropy_weight: 0
+  lr_decay_updates: 250
+  beta1: 0.3
+  beta2: 0.98
+  entropy_weight: 0.005
   advantage_floor: 0
 
 dqn:

@@ -1,8 +1,10 @@
-"""Rondel as a contestant: an ordinary run, whose evaluations count against its clock."""
+"""Rondel as a contestant: an ordinary run, whose evaluations share its cores."""
 
 import time
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ...cluster.config import resolve
 from ...cluster.recorder import Progress
@@ -12,17 +14,21 @@ from ...cluster.run import Launch, train
 def play(
     folder: Path, launched: float, preset: str | None = None, **settings: Any
 ) -> dict[str, Any]:
+    """As for a peer, a score is dated to when its weights were taken."""
     curve: list[list[float]] = []
     result: dict[str, Any] = {"curve": curve, "solved": None}
+    steps, times = [], []
 
     def watch(progress: Progress) -> None:
-        now, score = time.time() - launched, progress.scalars.get("eval/mean_reward")
+        steps.append(progress.env_steps)
+        times.append(time.time() - launched)
         if progress.seconds:
-            result.setdefault("first_update", now - progress.seconds)
-        if score is not None and (not curve or curve[-1][2] != score):
-            curve.append([now, progress.env_steps, score])
+            result.setdefault("first_update", times[-1] - progress.seconds)
+        if (judged := progress.evaluated_steps) and (not curve or curve[-1][1] != judged):
+            when = float(np.interp(judged, steps, times))
+            curve.append([when, judged, progress.scalars["eval/mean_reward"]])
         if progress.reached and not result["solved"]:
-            result["solved"] = [now, progress.env_steps, score]
+            result["solved"] = curve[-1]
 
     summary = train(resolve(settings, preset=preset), folder, Launch(watch=watch)).summary
     return summary | result

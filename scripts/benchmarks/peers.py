@@ -17,11 +17,11 @@ def _rows() -> dict[str, dict[str, Any]]:
     wide = WORKERS * (resolve({}).algorithm.envs or 0)
     for game, table in yaml_files.read(Path(__file__).with_suffix(".yaml")).items():
         for name, row in table["rows"].items():
-            ours = row["system"] == "ours"
+            ours, wider = row["system"] == "ours", row.pop("wide", {})
             entry = table["all"] | ({"workers": WORKERS} if ours else table.get("peers", {})) | row
             rows[f"{game}-{name}"] = entry
             if "peers" in table and not ours:
-                rows[f"{game}-{name}-wide"] = entry | {"envs": wide}
+                rows[f"{game}-{name}-wide"] = entry | {"envs": wide} | wider
     return rows
 
 
@@ -31,9 +31,8 @@ ROWS = _rows()
 def measure(sitting: Sitting, name: str) -> list[Run]:
     require("bench", "stable_baselines3", "matplotlib")
     entry: dict[str, Any] = ROWS[name] | {"seconds": sitting.seconds(ROWS[name]["seconds"])}
-    return [
-        contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in sitting.seeds(3)
-    ]
+    seeds = sitting.seeds(entry.pop("seeds"))
+    return [contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in seeds]
 
 
 def line(name: str, runs: list[Run]) -> dict[str, str]:

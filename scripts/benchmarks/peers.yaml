@@ -1,20 +1,22 @@
-# Each row's contestant and its settings. `system` names a module beside this file.
+# Each row's contestant and its settings. `system` names a module beside this file. A row that is
+# far from winning has one seed; --seeds and --seconds give it more.
 pong:
-  all: {env: CircularPong-v0, stop_return: 5900, seconds: 60}
-  # The peers all get the batched env, two ReLU layers of 64, and the number of envs below, which
-  # suits them best. Each also has a row named -wide, with as many envs as Rondel uses.
+  all: {env: CircularPong-v0, stop_return: 5900, seconds: 30, seeds: 1}
+  # The peers all get the batched env, two ReLU layers of 64, and the number of envs below, at which
+  # they learn best. Each also has a row named -wide, with as many envs as Rondel uses.
   peers: {envs: 128, reward_scale: 0.01}
   rows:
-    rondel-a3c: {system: ours, algorithm: a3c}
-    rondel-a3c-speed: {system: ours, algorithm: a3c, stop_return: null, seconds: 20}
-    rondel-a3c-autograd-speed:
-      {system: ours, algorithm: a3c, stop_return: null, seconds: 20, fast_path: false}
-    rondel-dqn: {system: ours, algorithm: dqn, seconds: 120}
-    # At the peers' replay ratio.
-    rondel-dqn-speed: {system: ours, algorithm: dqn, stop_return: null, seconds: 20, replay_ratio: 2}
+    rondel-a3c: {system: ours, algorithm: a3c, seconds: 60, seeds: 10}
+    rondel-a3c-speed: &speed {system: ours, algorithm: a3c, stop_return: null, seconds: 20, seeds: 3}
+    rondel-a3c-autograd-speed: {<<: *speed, fast_path: false, seeds: 1}
+    rondel-dqn: {system: ours, algorithm: dqn, seconds: 120, seeds: 3}
+    rondel-dqn-speed: {<<: *speed, algorithm: dqn, replay_ratio: 2, seeds: 1}  # the peers' ratio
     sb3-a2c:
       system: sb3
       algorithm: A2C
+      seconds: 60
+      seeds: 3
+      wide: {seconds: 40}
       hidden: [64, 64]
       settings:
         n_steps: 16
@@ -28,6 +30,7 @@ pong:
     sb3-dqn:
       system: sb3
       algorithm: DQN
+      seconds: 40
       hidden: [64, 64]
       exploration_steps: 500000
       replay_ratio: 2
@@ -40,6 +43,9 @@ pong:
     rllib-ppo:
       system: rllib
       algorithm: PPO
+      seconds: 60
+      seeds: 3
+      wide: {seconds: 30, seeds: 1}
       model: &mlp {fcnet_hiddens: [64, 64], fcnet_activation: relu}
       settings:
         train_batch_size_per_learner: 8192
@@ -68,7 +74,7 @@ pong:
       model: {<<: *mlp, head_fcnet_hiddens: []}
       replay_ratio: 2
       settings:
-        rollout_fragment_length: 2
+        rollout_fragment_length: 8
         n_step: 8
         lr: 2e-3
         target_network_update_freq: 25600
@@ -77,10 +83,10 @@ pong:
 # A plain Python env. The peers have the settings that their authors publish for it: those of RL
 # Baselines3 Zoo, and of RLlib's tuned examples.
 cartpole:
-  all: {env: CartPole-v1, stop_return: 475, seconds: 60}
+  all: {env: CartPole-v1, stop_return: 475, seconds: 20, seeds: 1}
   rows:
-    rondel-a3c: {system: ours, algorithm: a3c, native: false}
-    sb3-a2c: {system: sb3, algorithm: A2C, envs: 8, settings: {ent_coef: 0.0}}
+    rondel-a3c: {system: ours, algorithm: a3c, native: false, seeds: 5}
+    sb3-a2c: {system: sb3, algorithm: A2C, envs: 8, seeds: 5, settings: {ent_coef: 0.0}}
     sb3-dqn:
       system: sb3
       algorithm: DQN

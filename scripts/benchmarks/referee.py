@@ -12,7 +12,7 @@ from ...algos.core.evaluation import Judge
 from ...cluster.events import EventLog
 from ...cluster.settings import RunSettings
 
-JUDGE_SECONDS = 1.0
+LEAST_GAP, GAP_SHARE = 0.25, 0.05  # between evaluations: seconds, and a share of the time so far
 
 
 class Referee:
@@ -34,7 +34,7 @@ class Referee:
             return True
         now = time.time() - self._launched
         self._start = first, first_steps, first_updates = self._start or (now, steps, updates)
-        if now - max(self._judged, first) < JUDGE_SECONDS:
+        if now - max(self._judged, first) < max(LEAST_GAP, GAP_SHARE * (now - first)):
             return True
         self.result |= {
             "first_update": first,

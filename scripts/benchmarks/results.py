@@ -9,6 +9,7 @@ from .contestant import contest
 from .sitting import Run, Sitting, spread, tally
 
 PONG, CLASSIC = "CircularPong-v0", "CircularPongClassic-v0"
+GENERIC = (("tuned", False),)
 
 
 class Row(NamedTuple):
@@ -20,13 +21,12 @@ class Row(NamedTuple):
     more: tuple[tuple[str, Any], ...] = ()
 
 
-# CartPole and Acrobot have no tuned settings, so their rows try the generic defaults.
 ROWS = {
     "a3c-pong": Row("a3c", PONG, 5900, 5, 60),
     "dqn-pong": Row("dqn", PONG, 5900, 5, 120),
     "nstep-q-pong": Row("nstep-q", PONG, 5900, 5, 120),
     "a3c-classic": Row("a3c", CLASSIC, 5900, 5),
-    "a3c-cartpole": Row("a3c", "CartPole-v1", 475),
+    "a3c-cartpole": Row("a3c", "CartPole-v1", 475, more=GENERIC),
     "dqn-cartpole": Row("dqn", "CartPole-v1", 475),
     "dqn-preset-cartpole": Row("dqn", "CartPole-v1", 475, more=(("preset", "classic"),)),
     "a3c-acrobot": Row("a3c", "Acrobot-v1", -100),

@@ -65,7 +65,7 @@ def test_more_workers_mean_more_gradients_for_each_update():
     learner = learner_for()
     for slot in range(32):
         learner.receive(push([1, 1, 1], 0, slot=slot), workers=32)
-    assert learner.counters.updates == 4
+    assert learner.counters.updates == 2
 
 
 def test_the_target_follows_the_update_count_and_is_sent_only_when_new():

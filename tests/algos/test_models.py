@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from rondel.algos.core.autograd import Autograd
-from rondel.algos.core.fast_mlp import FastMlp
 from rondel.algos.core.simulation import Simulation
+from rondel.algos.fast.training import FastMlp
 from tests.support import job_for
 
 
@@ -21,7 +21,8 @@ def gradients(job):
     [
         ("a3c", {"env": "CircularPong-v0", "envs": 150}),
         ("a3c", {"env": "Pendulum-v1", "hidden": [5, 6, 7]}),
-        ("a3c", {"env_kwargs": {"view": "multi", "move": "multi"}, "hidden": []}),
+        ("a3c", {"env_kwargs": {"view": "multi", "move": "multi"}, "hidden": [130, 64]}),
+        ("a3c", {"env": "Taxi-v3", "hidden": [63]}),
         ("dqn", {"env": "CartPole-v1", "replay_start": 1, "n_step": 2, "prioritized": True}),
         ("nstep-q", {"env": "CartPole-v1", "dueling": False}),
     ],

@@ -1,0 +1,32 @@
+"""Chooses how a network is computed: on the fast path where that applies, else by autograd."""
+
+from ..fast.acting import Mlp
+from .algorithm import Algorithm
+from .model import Model, Predictor
+from .spaces import Spaces
+
+MOST_FAST_WEIGHTS = 150_000  # more outgrow the cache, and torch's products are then the faster
+
+
+def build_predictor(algorithm: Algorithm, spaces: Spaces, seed: int) -> Predictor:
+    """For acting only. It needs torch only for images or a user's module."""
+    widths = _plain_widths(algorithm, spaces)
+    return Mlp(widths) if widths else build_model(algorithm, spaces, seed)
+
+
+def build_model(algorithm: Algorithm, spaces: Spaces, seed: int, device: str = "cpu") -> Model:
+    widths = _plain_widths(algorithm, spaces)
+    if widths and algorithm.hidden and Mlp(widths).size <= MOST_FAST_WEIGHTS and device == "cpu":
+        from ..fast.training import FastMlp
+
+        return FastMlp(widths)
+    from .autograd import Autograd
+    from .networks import build_network
+
+    return Autograd(build_network(algorithm, spaces, seed), device)
+
+
+def _plain_widths(algorithm: Algorithm, spaces: Spaces) -> list[int] | None:
+    if algorithm.network or spaces.observations.images or not algorithm.fast_path:
+        return None
+    return [spaces.observations.width, *algorithm.hidden, algorithm.outputs(spaces.actions)]

@@ -1,0 +1,107 @@
+"""A Numba value of 64 floats, which LLVM keeps in the vector registers of any CPU.
+
+Numba's own loops would go through memory for each term of a running sum.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, register_model
+
+LANES = 64
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_ZEROS = _VECTOR(None)
+
+
+class Lanes(types.Type):
+    pass
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, _VECTOR)
+
+
+_lanes = Lanes("lanes")
+
+
+@intrinsic
+def zeros(_typing: Any) -> Any:
+    return _lanes(), lambda *_: _ZEROS
+
+
+@intrinsic
+def load(_typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """matrix[row, column : column + LANES], unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=4)
+
+    return _lanes(matrix, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_typing: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
+    """matrix[row, column : column + LANES] = values, unchecked."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
+
+    return types.void(matrix, types.intp, types.intp, values), emit
+
+
+@intrinsic
+def add_scaled(_typing: Any, total: Any, factor: Any, values: Any) -> Any:
+    """total + factor * values, for one float `factor`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total, factor, values = arguments
+        first = builder.insert_element(_ZEROS, factor, ir.IntType(32)(0))
+        factors = builder.shuffle_vector(first, _ZEROS, ir.VectorType(ir.IntType(32), LANES)(None))
+        fused = ["contract"]
+        return builder.fadd(total, builder.fmul(factors, values, flags=fused), flags=fused)
+
+    return _lanes(total, types.float32, values), emit
+
+
+@intrinsic
+def dot(_typing: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        real, any_order = _VECTOR.element, ["reassoc", "contract", "nsz"]
+        kind, name = ir.FunctionType(real, [real, _VECTOR]), f"llvm.vector.reduce.fadd.v{LANES}f32"
+        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
+        products = builder.fmul(*arguments, flags=any_order)
+        return builder.call(add_up, [real(0), products], fastmath=any_order)
+
+    return types.float32(left, right), emit
+
+
+@intrinsic
+def gated(_typing: Any, values: Any, gate: Any) -> Any:
+    """`values`, but 0 where `gate` is 0 or less. A NaN passes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values, gate = arguments
+        return builder.select(builder.fcmp_ordered("<=", gate, _ZEROS), _ZEROS, values)
+
+    return _lanes(values, gate), emit
+
+
+@intrinsic
+def nonzero_bits(_typing: Any, values: Any) -> Any:
+    """An integer whose bit i says whether values[i] is other than 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        nonzero = builder.fcmp_unordered("!=", arguments[0], _ZEROS)
+        return builder.bitcast(nonzero, ir.IntType(LANES))
+
+    return types.uint64(values), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    kind = signature.args[0]
+    matrix = context.make_array(kind)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, kind, matrix, arguments[1:3])
+    return builder.bitcast(first, _VECTOR.as_pointer())
