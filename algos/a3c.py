@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -30,12 +30,12 @@ class A3C(Algorithm):
     """Advantage actor-critic. One trunk feeds a value and a policy."""
 
     gae_lambda: Fraction = setting(0.95, "GAE's lambda. 1 gives plain n-step returns.")
-    gae_lambda_start: Fraction = setting(1.0, "Lambda at first, if anneal_updates is set.")
+    gae_lambda_start: Fraction = setting(1.0, "Lambda at first, if it is the lower.")
     entropy_weight: Weight = setting(0.003, "The weight of the entropy bonus.")
     greedy_share: Decay = setting(
         0.0,
         "After anneal_updates, the share of steps played greedily. The policy then cannot lean on "
-        "randomness that its greedy form lacks. Only the other steps train it.",
+        "randomness that its greedy form lacks. Only the other steps have advantages.",
     )
     value_weight: Weight = setting(1.0, "The weight of the squared value error.")
     normalize_advantages: bool = setting(True, "Centre and scale each batch's advantages.")
@@ -64,12 +64,12 @@ class A3C(Algorithm):
             updates = source.snapshot.version
             uniform = self.random_chance(updates)
             share = self.greedy_share * self.annealed(updates)
-            drawn = source.rng.random((self.rollout, source.batch.size, 1)) >= share
-            rollout = source.collect(partial(self._act, source, uniform, iter(drawn)), keep=True)
+            drawn = source.rng.random(self.rollout * source.batch.size) >= share
+            rollout = source.collect(self._player(source, drawn, uniform), keep=True)
             returns = self.returns(source, rollout).ravel()
             weights = rollout.weights()
             advantages = self.advantages(returns, self.read(flat(rollout.outputs))[0], weights)
-            advantages *= drawn.ravel() / (1 - share)
+            advantages *= drawn / (1 - share)
             loss = partial(self.loss, source.job.spaces.actions, uniform)
             gradient = source.model.gradient(
                 loss, flat(rollout.actions), returns, advantages, weights
@@ -126,11 +126,16 @@ class A3C(Algorithm):
             "train/entropy_loss": entropy,
         }
 
-    def _act(
-        self, source: Source, uniform: float, drawn: Iterator[np.ndarray], outputs: np.ndarray
-    ) -> np.ndarray:
-        scores = self.read(outputs)[1]
-        return source.job.spaces.actions.sample(scores, source.rng, uniform, next(drawn))
+    def _player(
+        self, source: Source, drawn: np.ndarray, uniform: float
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """Samples the policy at the steps [T * N] marked in `drawn`; is greedy at the others."""
+        space, places = source.job.spaces.actions, np.flatnonzero(drawn)
+        some = space.noise(len(places), source.rng, uniform)
+        noise = np.zeros((len(drawn), some.shape[1]), np.float32)
+        noise[places] = some
+        steps = iter(noise.reshape(self.rollout, source.batch.size, -1))
+        return lambda outputs: space.sample(self.read(outputs)[1], next(steps))
 
 
 ALGORITHM = A3C

@@ -1,5 +1,6 @@
 """The Ray actors that run users' envs: rollout workers, and the evaluator."""
 
+import gc
 import importlib
 import pickle
 import threading
@@ -63,10 +64,11 @@ class Actor:
 
 class Worker(Actor):
     def setup(self, brief: Brief, seat: Seat) -> None:
-        job, _ = self._open(brief, seat)
-        importlib.import_module("torch")  # now, while a long wait is not taken for a hang
-        prepare_process(job, seat.life)
-        self._source = Source(job, seat)
+        with _importing():
+            job, _ = self._open(brief, seat)
+            importlib.import_module("torch")  # now, while a long wait is not taken for a hang
+            prepare_process(job, seat.life)
+            self._source = Source(job, seat)
         self._started = False
 
     def initial_weights(self) -> np.ndarray:
@@ -103,9 +105,10 @@ class Evaluator(Actor):
     """Each method fetches the server's latest policy, and returns None if it cannot."""
 
     def setup(self, brief: Brief, seat: Seat) -> None:
-        job, settings = self._open(brief, seat)
-        self._examiner = Examiner(job, settings)
-        self._examiner.warm_up()
+        with _importing():
+            job, settings = self._open(brief, seat)
+            self._examiner = Examiner(job, settings)
+            self._examiner.warm_up()
         prepare_process(job, seat.life)
 
     def evaluate(self, server: Any, final: bool) -> Evaluation | None:
@@ -120,6 +123,17 @@ class Evaluator(Actor):
 
     def close(self) -> None:
         self._examiner.close()
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """What imports create lives for good, and the garbage collector would keep searching it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _get(reference: Any) -> Any:

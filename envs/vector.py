@@ -34,6 +34,7 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self._limit = max(max_episode_steps or 0, 0) or np.iinfo(np.int64).max
         self._games = Games(num_envs, classic)
         self._steps = np.zeros(num_envs, np.int64)
+        self._all = np.ones(num_envs, bool)
         self._ended = np.empty(0, np.intp)
         self._painters = [Painter() for _ in range(num_envs if render_mode else 0)]
 
@@ -72,7 +73,7 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self._steps[which] = 0
 
     def _info(self, present: np.ndarray | None = None) -> dict[str, Any]:
-        present = self._steps >= 0 if present is None else present
+        present = self._all.copy() if present is None else present
         return {**self._games.info(), "_score": present, "_hits": present}
 
     def _final_info(self, ended: np.ndarray) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Choices:
         self.width = sum(self.sizes)
         if self.width > MOST_SCORES:
             raise RondelError(f"the action space {space} has over {MOST_SCORES:,} choices")
+        self._start, self._batch_shape = np.asarray(space.start, np.int64), (-1, *space.shape)
         # Each entry's columns, padded with its first one, which argmax then never picks.
         index = np.arange(max(self.sizes))
         self._columns = np.array([index * (index < size) for size in self.sizes])
@@ -45,22 +46,19 @@ class Choices:
 
     def decode(self, actions: Any, constant: Constant = np.asarray) -> Any:
         """Actions as the env takes them."""
-        start = constant(np.asarray(self.space.start, np.int64))
-        return actions.reshape(-1, *self.space.shape) + start
+        return actions.reshape(self._batch_shape) + constant(self._start)
 
-    def sample(
-        self, logits: np.ndarray, rng: np.random.Generator, uniform: float, drawn: Any = True
-    ) -> np.ndarray:
-        """Draw from softmax(logits) by the Gumbel trick, or uniformly with chance `uniform`.
+    def noise(self, count: int, rng: np.random.Generator, uniform: float = 0) -> np.ndarray:
+        """Gumbel noise. With chance `uniform` it drowns an entry's logits, and so picks evenly."""
+        gumbel = -np.log(rng.standard_exponential((count, self.width), np.float32) + 1e-30)
+        if uniform:
+            randomly = rng.random((count, len(self.sizes))) < uniform
+            gumbel[randomly.repeat(self.sizes, axis=1)] *= 1e30
+        return gumbel
 
-        Rows outside the mask `drawn` [N, 1] get their mode.
-        """
-        noise = np.log(-np.log(rng.random(logits.shape[::-1], np.float32).T + 1e-30))
-        actions = self.mode(logits - noise * drawn)
-        if not uniform:
-            return actions
-        randomly = rng.random(actions.shape) < uniform * drawn
-        return np.where(randomly, rng.integers(self.sizes, size=actions.shape), actions)
+    def sample(self, logits: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """A draw from softmax(logits), or the mode where `noise` is 0."""
+        return self.mode(logits + noise)
 
     def judge(self, logits: Tensor, actions: Tensor, uniform: float) -> tuple[Tensor, Tensor]:
         """The log-probability [N] of `actions` under `sample`, and its entropy [N]."""
@@ -106,11 +104,12 @@ class Reals:
         values = (middle + reach * actions.reshape(-1, *self.space.shape)).clip(low, high)
         return values if np.dtype(self.space.dtype).kind == "f" else values.round()
 
-    def sample(
-        self, scores: np.ndarray, rng: np.random.Generator, uniform: float, drawn: Any = True
-    ) -> np.ndarray:
+    def noise(self, count: int, rng: np.random.Generator, uniform: float = 0) -> np.ndarray:
+        return rng.standard_normal((count, self.size), np.float32)
+
+    def sample(self, scores: np.ndarray, noise: np.ndarray) -> np.ndarray:
         mean, log_std = self._split(scores)
-        return mean + drawn * np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
+        return mean + np.exp(log_std) * noise
 
     def judge(self, scores: Tensor, actions: Tensor, uniform: float) -> tuple[Tensor, Tensor]:
         """The log-density [N] of `actions` before clipping, and the entropy [N]."""

@@ -31,11 +31,9 @@ class Algorithm(ABC):
         "not all in one phase of the episode. A native vector env must honour reset_mask.",
     )
     gamma: Fraction = setting(0.99, "Discount per step.")
-    gamma_start: Decay = setting(0.95, "The discount at first, if anneal_updates is set.")
+    gamma_start: Decay = setting(0.95, "The discount at first, if it is the lower.")
     anneal_updates: Whole = setting(
-        0,
-        "Updates over which gamma_start becomes gamma, a3c's gae_lambda_start becomes gae_lambda, "
-        "and its greedy_share grows from 0.",
+        0, "Updates over which gamma_start and its like give way. 0: they are not used."
     )
 
     hidden: tuple[Size, ...] = setting((64, 64), "Widths of the hidden ReLU layers.")

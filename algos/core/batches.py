@@ -1,5 +1,6 @@
 """Batches of envs behind one interface, whichever way they reset themselves."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
@@ -51,7 +52,7 @@ class Batch(ABC):
         return step
 
     def _check(self, what: str, values: np.ndarray) -> None:
-        if not np.isfinite(values).all():
+        if not (math.isfinite(np.vdot(values, values)) or np.isfinite(values).all()):  # quick first
             bad = values[~np.isfinite(values)][0]
             raise RondelError(
                 f"the env gave a non-finite {what} ({'NaN' if np.isnan(bad) else bad}) "

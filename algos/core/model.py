@@ -30,8 +30,11 @@ class Predictor(ABC):
             raise RondelError(
                 f"the run has {len(weights):,} weights, but its network now has {self.size:,}"
             )
-        self.scaling = scaling
         self._load(weights)
+        self.rescale(scaling)
+
+    def rescale(self, scaling: Scaling) -> None:
+        self.scaling = scaling
 
     @abstractmethod
     def predict(self, rows: np.ndarray) -> np.ndarray:

@@ -24,7 +24,8 @@ class Moments(NamedTuple):
         columns = np.array(sample.T, np.float64, order="C")
         mean = columns.sum(1) / max(len(sample), 1)
         columns -= mean[:, None]
-        return Moments(len(sample), mean, columns @ columns.T if full else (columns**2).sum(1))
+        scatter = columns @ columns.T if full else np.vecdot(columns, columns)
+        return Moments(len(sample), mean, scatter)
 
     def merge(self, other: Moments) -> Moments:
         """The moments of both samples together (Chan, Golub and LeVeque's update)."""

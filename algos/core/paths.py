@@ -5,21 +5,20 @@ from .algorithm import Algorithm
 from .model import Model, Predictor
 from .spaces import Spaces
 
-MOST_FAST_WEIGHTS = 150_000  # more outgrow the cache, and torch's products are then the faster
-
 
 def build_predictor(algorithm: Algorithm, spaces: Spaces, seed: int) -> Predictor:
-    """For acting only. It needs torch only for images or a user's module."""
+    """For acting only. For a plain MLP with fast_path on, it needs no torch."""
     widths = _plain_widths(algorithm, spaces)
     return Mlp(widths) if widths else build_model(algorithm, spaces, seed)
 
 
 def build_model(algorithm: Algorithm, spaces: Spaces, seed: int, device: str = "cpu") -> Model:
     widths = _plain_widths(algorithm, spaces)
-    if widths and algorithm.hidden and Mlp(widths).size <= MOST_FAST_WEIGHTS and device == "cpu":
+    if widths and algorithm.hidden and device == "cpu":
         from ..fast.training import FastMlp
 
-        return FastMlp(widths)
+        if FastMlp.suits(widths):
+            return FastMlp(widths)
     from .autograd import Autograd
     from .networks import build_network
 

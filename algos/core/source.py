@@ -5,6 +5,7 @@ from functools import reduce
 
 import numpy as np
 
+from .episodes import Episodes
 from .job import ACTING, ENVS, Job
 from .messages import Gradient, Push, Seat, Snapshot
 from .model import Model
@@ -30,7 +31,7 @@ class Source:
         self._gradients = job.algorithm.gradients(self)
         self._sequence = 0
         self._rollouts: list[Rollout] = []
-        self._episodes = _Episodes(self.batch.size)
+        self._episodes = Episodes(self.batch.size)
 
     def start(self) -> None:
         """Reset the envs, and spread them over the phases of an episode if asked to."""
@@ -40,7 +41,7 @@ class Source:
             restart_at = self.rng.integers(steps, size=batch.size)
             for t in range(steps):
                 scores = np.zeros((batch.size, actions.width), np.float32)
-                batch.step(actions.sample(scores, self.rng, 0))
+                batch.step(actions.sample(scores, actions.noise(batch.size, self.rng)))
                 batch.restart(restart_at == t)
             self._episodes.whole[:] = False
 
@@ -56,7 +57,7 @@ class Source:
                 rollout = self._rollouts.pop(0)
                 seen = self.job.spaces.observations.vectors(flat(rollout.rows))
                 observations.append(self.job.observation_moments(seen))
-                rewards.append(Moments.of(self._episodes.follow(rollout, episodes)))
+                rewards.append(self._episodes.follow(rollout, episodes))
         self._sequence += 1
         all_rewards = reduce(Moments.merge, rewards)
         return Push(
@@ -94,33 +95,6 @@ class Source:
         self.snapshot = snapshot
         self.model.load(snapshot.weights, snapshot.scaling)
         if snapshot.target is not None:
-            self._target_weights = snapshot.target
-        if self.job.algorithm.target_period:
-            self.target.load(self._target_weights, snapshot.scaling)
-
-
-class _Episodes:
-    """The episode under way in each env: its return, discounted return and length."""
-
-    def __init__(self, envs: int) -> None:
-        self._totals = np.zeros((3, envs))
-        self.whole = np.ones(envs, bool)  # whether we have seen it from its start
-
-    def follow(self, rollout: Rollout, finished: list[tuple[float, int]]) -> np.ndarray:
-        """Add ended episodes to `finished`.
-
-        Returns the reward, the discount and the discounted return so far of each real step.
-        """
-        total, discounted, length = self._totals
-        gains = np.stack([rollout.rewards * rollout.real] * 2 + [rollout.real], axis=1)
-        history = np.empty_like(rollout.rewards)
-        for t, any_ended in enumerate(np.ravel(rollout.ended.any(axis=1))):
-            self._totals += gains[t]
-            history[t] = discounted
-            discounted *= rollout.discounts[t]
-            if any_ended:
-                ended = rollout.ended[t].nonzero()[0]
-                finished += [(float(total[i]), int(length[i])) for i in ended if self.whole[i]]
-                self._totals[:, ended], self.whole[ended] = 0, True
-        columns = np.array([rollout.rewards, rollout.discounts, history]).reshape(3, -1)
-        return columns.compress(rollout.real.ravel(), axis=1).T
+            self.target.load(snapshot.target, snapshot.scaling)
+        elif self.job.algorithm.target_period:
+            self.target.rescale(snapshot.scaling)

@@ -20,6 +20,7 @@ from .lanes import LANES
 
 BLOCK = 512  # rows taken backward at a time, so that they stay in the cache
 ONES = np.ones((BLOCK, 1), np.float32)  # the input that a bias multiplies
+MOST_WEIGHTS = 150_000  # more outgrow the cache, where torch's products are the faster
 CACHE_LINE = 16  # floats
 
 
@@ -28,11 +29,15 @@ class FastMlp(Mlp, Model):
 
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__(widths)
-        self._widths = [widths[0], *(-(-n // LANES) * LANES for n in widths[1:-1])]
+        self._widths = _padded(widths)[:-1]
         self._tape = self._scratch = self._buffers(0)  # the input of each layer
-        self._deltas = self._buffers(BLOCK)
+        self._deltas = [_array((BLOCK, width)) for width in self._widths[1:]]
         self._outputs: list[np.ndarray] = []
         self._taped = 0
+
+    @staticmethod
+    def suits(widths: Sequence[int]) -> bool:
+        return Mlp(_padded(widths)).size <= MOST_WEIGHTS
 
     def predict(self, rows: np.ndarray, keep: bool = False) -> np.ndarray:
         inputs, *hidden = self._room(len(rows), keep)
@@ -64,7 +69,7 @@ class FastMlp(Mlp, Model):
             inputs = [buffer[start : start + count] for buffer in self._tape]
             kernels.accumulate(delta, inputs[-1], head)
             for layer, (weights, bias) in reversed(list(enumerate(totals))):
-                later, delta = delta, self._deltas[layer + 1][:count]
+                later, delta = delta, self._deltas[layer][:count]
                 kernels.backward(later, above[layer], inputs[layer + 1], delta)
                 kernels.accumulate(inputs[layer], delta, weights)
                 kernels.accumulate(ONES[:count], delta, bias)
@@ -74,13 +79,16 @@ class FastMlp(Mlp, Model):
             parts += [weights[:m, :n].T.ravel(), bias[0, :n]]
         return Gradient(np.concatenate(parts), metrics)
 
-    def load(self, weights: np.ndarray, scaling: Scaling) -> None:
-        super().load(weights, scaling)
+    def rescale(self, scaling: Scaling) -> None:
+        super().rescale(scaling)
         center, matrix = scaling.center[None], scaling.matrix
         self._whitening = matrix.ndim == 2 and (
             _array(center.shape, center),
             _array((len(matrix), LANES), matrix),
         )
+
+    def _load(self, weights: np.ndarray) -> None:
+        super()._load(weights)
         *hidden, (head, head_bias) = self.layers
         self._head_bias = head_bias[None].copy()
         self._hidden = [
@@ -102,6 +110,10 @@ class FastMlp(Mlp, Model):
         if self._taped > len(self._tape[0]):
             self._tape = [_array((2 * self._taped, old.shape[1]), old) for old in self._tape]
         return [buffer[start : self._taped] for buffer in self._tape]
+
+
+def _padded(widths: Sequence[int]) -> list[int]:
+    return [widths[0], *(-(-n // LANES) * LANES for n in widths[1:-1]), widths[-1]]
 
 
 def _array(shape: tuple[int, ...], corner: np.ndarray | None = None) -> np.ndarray:

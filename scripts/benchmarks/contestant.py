@@ -17,6 +17,7 @@ import psutil
 from ...algos.core.errors import RondelError
 
 MEMORY_SECONDS = 2.0
+GRACE_SECONDS = 120  # beyond its training time, after which a run counts as hung
 
 
 def contest(system: str, folder: Path, **entry: Any) -> dict[str, Any]:
@@ -29,11 +30,13 @@ def contest(system: str, folder: Path, **entry: Any) -> dict[str, Any]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     output, result = folder.with_suffix(".log"), folder.with_suffix(".json")
     order = json.dumps([system, str(folder), time.time(), entry])
-    peak = 0
+    peak, deadline = 0, time.monotonic() + 2 * entry["seconds"] + GRACE_SECONDS
     with output.open("w") as file:
         command = [sys.executable, "-m", __name__, order]
         with psutil.Popen(command, stdout=file, stderr=subprocess.STDOUT) as process:
             while process.poll() is None:
+                if time.monotonic() > deadline:
+                    process.kill()
                 peak = max(peak, _memory(process))
                 with contextlib.suppress(psutil.TimeoutExpired):
                     process.wait(MEMORY_SECONDS)

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...cluster import yaml_files
 from ...cluster.config import resolve
+from ..display import number
 from ..extras import require
 from .contestant import contest
 from .sitting import Run, Sitting, spread, tally
@@ -32,11 +33,13 @@ def measure(sitting: Sitting, name: str) -> list[Run]:
     require("bench", "stable_baselines3", "matplotlib")
     entry: dict[str, Any] = ROWS[name] | {"seconds": sitting.seconds(ROWS[name]["seconds"])}
     seeds = sitting.seeds(entry.pop("seeds"))
-    return [contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in seeds]
+    runs = [contest(folder=sitting.place(name, seed), seed=seed, **entry) for seed in seeds]
+    return [run | {"limit": entry["seconds"]} for run in runs]
 
 
 def line(name: str, runs: list[Run]) -> dict[str, str]:
     race = {
+        "limit, s": number(runs[0]["limit"]),
         "solved": tally(run["solved"] for run in runs),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
         "s from first update": spread(
@@ -63,7 +66,9 @@ def finish(sitting: Sitting) -> None:
         axes = figure.add_subplot(1, len(goals), column, title=env)
         axes.set(xlabel="seconds from launch", ylabel="greedy return")
         axes.axhline(goal, color="grey", linestyle=":")
-        for colour, name in enumerate(name for name in races if ROWS[name]["env"] == env):
+        colours: dict[str, int] = {}
+        for name in (name for name in races if ROWS[name]["env"] == env):
+            colour = colours.setdefault(name.removesuffix("-wide"), len(colours))
             for index, run in enumerate(races[name]):
                 seconds, returns = ([point[i] for point in run["curve"]] for i in (0, 2))
                 style = "--" if name.endswith("-wide") else "-"

@@ -74,8 +74,9 @@ pong:
       model: {<<: *mlp, head_fcnet_hiddens: []}
       replay_ratio: 2
       settings:
-        rollout_fragment_length: 8
-        n_step: 8
+        rollout_fragment_length: 2
+        # Uniform, as the others' are. With an n_step above 1, this buffer can sample for ever.
+        replay_buffer_config: {type: EpisodeReplayBuffer, capacity: 200000}
         lr: 2e-3
         target_network_update_freq: 25600
         epsilon: [[0, 1.0], [500000, 0.05]]

@@ -26,7 +26,7 @@ ROWS = {
     "dqn-pong": Row("dqn", PONG, 5900, 5, 120),
     "nstep-q-pong": Row("nstep-q", PONG, 5900, 5, 120),
     "a3c-classic": Row("a3c", CLASSIC, 5900, 5),
-    "a3c-cartpole": Row("a3c", "CartPole-v1", 475, more=GENERIC),
+    "a3c-generic-cartpole": Row("a3c", "CartPole-v1", 475, more=GENERIC),
     "dqn-cartpole": Row("dqn", "CartPole-v1", 475),
     "dqn-preset-cartpole": Row("dqn", "CartPole-v1", 475, more=(("preset", "classic"),)),
     "a3c-acrobot": Row("a3c", "Acrobot-v1", -100),
@@ -59,5 +59,5 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
         "reached on other games": tally(run["return"] >= goal for run in runs),
         "median return": number(statistics.median(run["return"] for run in runs)),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
-        "env steps": spread(run["env_steps"] for run in runs),
+        "env steps": spread(run["solved"] and run["solved"][1] for run in runs),
     }

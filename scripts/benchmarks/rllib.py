@@ -12,7 +12,7 @@ from ray import tune
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
 from ...cluster.ray_session import ray_session
-from .referee import Referee
+from .referee import LEAST_GAP, Referee
 
 RUNNERS = 2
 CPUS = 4  # with fewer, IMPALA and APPO cannot place two runners
@@ -40,7 +40,7 @@ def build(
         gym_env_vectorize_mode="vector_entry_point" if reward_scale else "sync",
     )
     config.rl_module(model_config=DefaultModelConfig(**model))
-    config.reporting(min_time_s_per_iteration=1, min_sample_timesteps_per_iteration=0)
+    config.reporting(min_time_s_per_iteration=LEAST_GAP, min_sample_timesteps_per_iteration=0)
     config.debugging(seed=seed)
     return config.update_from_dict(settings).build_algo()
 

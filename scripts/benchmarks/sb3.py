@@ -9,6 +9,7 @@ import stable_baselines3
 import torch
 from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.vec_env import VecEnv
 
 from .referee import Referee
@@ -53,6 +54,17 @@ class BatchedEnv(VecEnv):
         return [False] * self.num_envs
 
 
+class Trunk(BaseFeaturesExtractor):
+    """ReLU layers that all heads share, as Rondel's are. `net_arch` would give A2C two sets."""
+
+    def __init__(self, space: Any, hidden: list[int]) -> None:
+        super().__init__(space, hidden[-1])
+        self.layers = torch.nn.Sequential(*create_mlp(space.shape[0], -1, hidden))
+
+    def forward(self, observations: torch.Tensor) -> torch.Tensor:
+        return self.layers(observations)
+
+
 def play(
     folder: Path,
     launched: float,
@@ -75,7 +87,11 @@ def play(
     endless = 10**10
     settings = dict(settings)
     if hidden:
-        settings["policy_kwargs"] = {"net_arch": hidden, "activation_fn": torch.nn.ReLU}
+        settings["policy_kwargs"] = {
+            "net_arch": [],
+            "features_extractor_class": Trunk,
+            "features_extractor_kwargs": {"hidden": hidden},
+        }
     if replay_ratio:
         settings["batch_size"] = replay_ratio * envs * settings["train_freq"]
     if exploration_steps:

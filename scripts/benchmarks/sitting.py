@@ -68,11 +68,11 @@ def machine() -> dict[str, Any]:
     return {"system": platform.platform(), "cores": psutil.cpu_count(), **packages}
 
 
-def spread(values: Iterable[float | None], missing: str = "never") -> str:
+def spread(values: Iterable[float | None]) -> str:
     """The median and the range. None counts as larger than any value."""
     ordered = sorted(float("inf") if value is None else value for value in values)
     middle, low, high = (
-        missing if value == float("inf") else number(float(f"{value:.3g}"))
+        "never" if value == float("inf") else number(float(f"{value:.3g}"))
         for value in (statistics.median(ordered), ordered[0], ordered[-1])
     )
     return middle if low == high else f"{middle} ({low} to {high})"

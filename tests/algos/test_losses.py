@@ -39,7 +39,8 @@ def test_the_mixture_with_random_actions_is_what_is_sampled_and_differentiated()
     assert logits.grad[0, 1].item() == approx(0.6 * 0.75 * 0.25 / 0.65)
     many = np.tile(np.float32([0, log(3)]), (100_000, 1))
     for uniform, share in ((0, 0.75), (0.4, 0.65)):
-        assert TWO.sample(many, np.random.default_rng(0), uniform).mean() == approx(share, abs=0.01)
+        noise = TWO.noise(len(many), np.random.default_rng(0), uniform)
+        assert TWO.sample(many, noise).mean() == approx(share, abs=0.01)
 
 
 def test_multi_discrete_entries_are_independent():
