@@ -27,7 +27,7 @@ class Trained:
         given = {key: value for key, value in replacements.items() if value is not None}
         self.config = config = Config.of(checkpoint.config | given)
         if not (last or checkpoint.best):
-            log.warning("this run has no evaluation yet, so its last weights are used")
+            log.warning("this run has no evaluation yet, so its latest policy is used")
         spaces = Spaces.described(checkpoint.spaces)
         self.policy = Policy(config.algorithm, spaces, config.run.seed or 0)
         state = checkpoint.best if checkpoint.best and not last else policy_of(checkpoint.state)

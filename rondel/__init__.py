@@ -54,7 +54,7 @@ def load_policy(
 ) -> Policy:
     """A function from a batch of raw observations to greedy actions. It needs no Ray.
 
-    It has the best-evaluated weights, or with `last` the latest. `network` is only for a run
+    It is the best-evaluated policy, or with `last` the latest. `network` is only for a run
     whose own module cannot be imported by name.
     """
     from .cluster.trained import Trained

@@ -75,7 +75,7 @@ def add_address(parser: argparse.ArgumentParser) -> None:
 
 def add_trained(parser: argparse.ArgumentParser, **options: Any) -> None:
     parser.add_argument("folder", metavar="DIR", help="a run folder or its URI", **options)
-    parser.add_argument("--last", action="store_true", help="the last weights, not the best")
+    parser.add_argument("--last", action="store_true", help="the latest policy, not the best")
 
 
 def add_tensorboard(parser: argparse.ArgumentParser) -> None:

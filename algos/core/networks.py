@@ -37,7 +37,7 @@ class Network(nn.Module):
             nn.Linear(features.shape[1], algorithm.outputs(spaces.actions)), 0.01
         )
 
-    def forward(self, vectors: Tensor, images: Sequence[Tensor] = ()) -> Tensor:
+    def forward(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:
         return self.head(self._features(vectors, images))
 
     def _features(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:

@@ -3,6 +3,7 @@
 The width of a hidden layer must be a multiple of LANES.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,13 @@ from ..core.normalizer import CLIP
 from .lanes import LANES, add_scaled, dot, gated, load, nonzero_bits, store, zeros
 
 
-def _matrices(count: int) -> str:
-    """With a signature, a kernel compiles on import, which a worker does before it is timed."""
-    return f"void({', '.join(['float32[:, ::1]'] * count)})"
+def _kernel(function: Callable[..., None]) -> Any:
+    """Compiles now, before a worker is timed. Numba's cache notices edits to this file alone."""
+    matrices = (float32[:, ::1],) * function.__code__.co_argcount
+    try:
+        return njit(matrices, cache=True)(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        return njit(matrices)(function)
 
 
 @njit(inline="always")
@@ -37,7 +42,7 @@ def _add_product(total: Any, left: np.ndarray, row: int, right: np.ndarray, colu
     return total
 
 
-@njit(_matrices(4), cache=True)
+@_kernel
 def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """`Scaling.apply`, for a full matrix that is padded to LANES columns."""
     spare = np.empty((1, LANES), np.float32)
@@ -50,7 +55,7 @@ def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.nda
             out[row, i] = min(max(spare[0, i], float32(-CLIP)), float32(CLIP))
 
 
-@njit(_matrices(4), cache=True)
+@_kernel
 def forward(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """out = relu(inputs @ weights + bias)"""
     for column in range(0, out.shape[1], LANES):
@@ -59,7 +64,7 @@ def forward(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.n
             store(out, row, column, gated(total, total))
 
 
-@njit(_matrices(4), cache=True)
+@_kernel
 def head(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """out = weights @ inputs.T + bias.T"""
     for k in range(len(out)):
@@ -70,7 +75,7 @@ def head(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndar
                 out[k, row] += dot(values, load(inputs, row, column))
 
 
-@njit(_matrices(4), cache=True)
+@_kernel
 def backward(deltas: np.ndarray, weights: np.ndarray, gate: np.ndarray, out: np.ndarray) -> None:
     """out = deltas @ weights * (gate > 0)"""
     for column in range(0, out.shape[1], LANES):
@@ -93,7 +98,7 @@ def _transpose(bits: np.ndarray) -> None:
         low ^= low << uint64(size)
 
 
-@njit(_matrices(3), cache=True)
+@_kernel
 def accumulate(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out += left.T @ right, a square of `left` at a time"""
     square = np.empty(LANES, np.uint64)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from pytest import approx
 
-from rondel.algos.core.learner import Learner
+from rondel.algos.core.learner import Learner, policy_of
 from rondel.algos.core.messages import Gradient, Push, Seat
 from rondel.algos.core.normalizer import Moments, Scaling, observation_scaling, value_scaling
 from tests.support import job_for
@@ -34,6 +34,20 @@ def test_updates_equal_torchs_adam_with_clipping_and_decay(aggregate):
         adam.step()
     assert learner.counters.updates == 50
     np.testing.assert_allclose(learner.weights, weights.detach(), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("share", "behind"), [(0, 0), (0.5, 2 / 3), (1, 1.5)])
+def test_the_policy_has_the_mean_of_recent_weights(share, behind):
+    """Under a constant gradient Adam steps by lr, so the weights are 0, -1, -2 and -3.
+
+    At a half, the mean follows the first two and then moves 2/3 and 1/2 of the way: 0, -1, -5/3,
+    -7/3. At 1 it is their plain mean.
+    """
+    learner = learner_for(lr=1, lr_decay_updates=0, adam_epsilon=1e-9, average_share=share)
+    for update in range(4):
+        learner.receive(push([1, 1, 1], update, update), 1)
+    assert learner.snapshot().weights == approx([-3] * 3)
+    assert policy_of(learner.state())["weights"] == approx([-3 + behind] * 3)
 
 
 def test_staleness_is_measured_and_bounded():

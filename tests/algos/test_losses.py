@@ -43,6 +43,12 @@ def test_the_mixture_with_random_actions_is_what_is_sampled_and_differentiated()
         assert TWO.sample(many, noise).mean() == approx(share, abs=0.01)
 
 
+def test_an_annealed_horizon_grows_geometrically():
+    a3c = A3C(gamma_start=0.9, gamma=0.999, anneal_updates=100)
+    assert [a3c.discount(n) for n in (0, 50, 100, 200)] == approx([0.9, 0.99, 0.999, 0.999])
+    assert a3c.lengthened(1, 0.5, 0) == 0.5
+
+
 def test_multi_discrete_entries_are_independent():
     space = actions_for(MultiDiscrete([2, 3], start=[10, 20]))
     logits = tensor([[0, log(3), 9, 9, 9]])

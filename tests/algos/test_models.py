@@ -3,9 +3,11 @@ import pytest
 import torch
 
 from rondel.algos.core.autograd import Autograd
+from rondel.algos.core.policy import Policy
 from rondel.algos.core.simulation import Simulation
+from rondel.algos.fast import kernels
 from rondel.algos.fast.training import FastMlp
-from tests.support import job_for
+from tests.support import job_for, run_to
 
 
 def gradients(job):
@@ -33,6 +35,32 @@ def test_the_fast_path_equals_autograd(algorithm, settings):
     assert (type(fast), type(plain)) == (FastMlp, Autograd)
     assert np.abs(wanted).max() > 0.01
     np.testing.assert_allclose(got, wanted, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 64, 130])
+@pytest.mark.parametrize("width", [1, 63, 64, 65, 128])
+def test_the_kernels_equal_dense_products(rows, width):
+    rng = np.random.default_rng(0)
+    shapes = (rows, width), (width, 128), (1, 128), (rows, 128)
+    left, weights, bias, right = (rng.standard_normal(shape, np.float32) for shape in shapes)
+    left[rng.random(left.shape) < 0.5] = 0
+    out, total = np.empty_like(right), weights.copy()
+    kernels.forward(left, weights, bias, out)
+    np.testing.assert_allclose(out, np.maximum(left @ weights + bias, 0), atol=1e-4)
+    kernels.backward(left, weights, right, out)
+    np.testing.assert_allclose(out, left @ weights * (right > 0), atol=1e-4)
+    kernels.accumulate(left, right, total)
+    np.testing.assert_allclose(total, weights + left.T @ right, atol=1e-4)
+
+
+def test_a_policy_computes_what_was_trained():
+    job = job_for(env="Acrobot-v1", hidden=[70, 9])
+    simulation, policy = Simulation(job, 1), Policy(job.algorithm, job.spaces, job.seed)
+    run_to(simulation, 2000)
+    (source,) = simulation.sources
+    policy.load(source.snapshot)
+    rows = 9 * source.batch.rows  # far enough out to be clipped
+    np.testing.assert_allclose(policy.model.predict(rows), source.model.predict(rows), atol=1e-4)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -35,7 +35,7 @@ def test_resume_goes_on_from_everything(folder):
     rondel.resume("run", steps=before["env_steps"] + 100, workers=3)
     refilling = folder.load().state
     assert refilling["updates"] == before["updates"] > 100
-    for key in ("weights", "target", "adam_first", "adam_second", "target_version"):
+    for key in ("weights", "average", "target", "adam_first", "adam_second", "target_version"):
         np.testing.assert_array_equal(refilling[key], before[key])
     assert refilling["observations_size"] > before["observations_size"] >= 5000
     assert curve("run", "rollout/exploration_rate")[-1][1] == pytest.approx(0.77, abs=0.02)
@@ -108,10 +108,11 @@ def test_a_newer_format_is_refused_and_not_skipped(folder):
         folder.load()
 
 
-@pytest.mark.parametrize("algorithm", ["a3c", "dqn", "nstep-q"])
-def test_runs_of_format_1_still_open_and_resume(algorithm):
-    shutil.copytree(HERE / "cluster" / "format-1" / algorithm, "old")
-    assert rondel.load_policy("old")(np.float32([[0], [1]])).tolist() == [4, 6]
+@pytest.mark.parametrize("run", ["1/a3c", "1/dqn", "1/nstep-q", "2/a3c"])
+def test_runs_of_every_format_open_and_resume(run):
+    shutil.copytree(HERE / "cluster" / f"format-{run}", "old")
+    for last in (False, True):
+        assert rondel.load_policy("old", last)(np.float32([[0], [1]])).tolist() == [4, 6]
     before = summary("old")
     assert (
         rondel.resume("old", steps=before["env_steps"] + 3000).summary["updates"]
