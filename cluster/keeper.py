@@ -42,6 +42,11 @@ class Keeper:
         self.state: State = {}
         self._spawn()
 
+    @property
+    def seconds(self) -> float:
+        """Of training, at the latest report."""
+        return self.latest.seconds if self.latest else 0.0
+
     def start(self, state: State, expected: int, seconds: float = 0.0) -> None:
         self.state = state
         self._send(
@@ -80,7 +85,6 @@ class Keeper:
         what = f"the parameter server {cause}"
         self._strikes.add(self._answered - (self._serving_since or self._answered), what)
         gap = time.monotonic() - self._answered
-        seconds = self.latest.seconds if self.latest else 0.0
         rate = self.latest.tally.steps.total() / REPORT_SECONDS if self.latest else 0
         log.warning(
             f"{what}; restoring it from step {self.state['env_steps']:,}, update "
@@ -88,7 +92,7 @@ class Keeper:
         )
         self._history.restarts += 1
         self._spawn()
-        self.start(self.state, 0, seconds and seconds + gap)
+        self.start(self.state, 0, self.seconds and self.seconds + gap)
         return Rewind(self.state["env_steps"])
 
     def _spawn(self) -> None:

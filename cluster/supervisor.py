@@ -15,6 +15,7 @@ from ..algos.core.job import Job
 from ..algos.core.learner import Learner
 from ..algos.core.messages import Seat
 from .actors import Brief, Evaluator, Worker
+from .agenda import Agenda
 from .checkpoint import Checkpoint
 from .keeper import Keeper
 from .posts import Post, this_node
@@ -28,8 +29,6 @@ POLL_SECONDS = 0.1
 SURVEY_SECONDS = 2.0
 FINAL_ATTEMPTS = 2
 LEAST_STEPS = 100  # of each env, for a worker to count as having worked
-# After each task the evaluator rests for this many times as long as the task took.
-REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 25, 2, 60
 
 
 class Supervisor:
@@ -38,13 +37,13 @@ class Supervisor:
     ) -> None:
         self._job, self._settings, self._start, self._session = job, settings, start, session
         self._brief = Brief(cloudpickle.dumps((job, settings)), session)
-        self._keeper = Keeper(job, settings, start.history, folder)
         self._workers: list[Post] = []
         self._placed: dict[int, str] = {}
         self._waiting, self._surveyed = 0, 0.0
+        self._keeper = Keeper(job, settings, start.history, folder)
         self._evaluator = Post(Evaluator, -1, this_node(), self._brief, start.history)
         self._room = self._survey()
-        self._evaluate_at, self._film_at = 0.0, float("inf")
+        self._agenda = Agenda(settings)
         self._stopping = False
 
     def poll(self) -> Iterator[News]:
@@ -135,15 +134,12 @@ class Supervisor:
                 post.call("initial_weights")
 
     def _assign(self) -> None:
-        server, latest, now = self._keeper.server, self._keeper.latest, time.monotonic()
+        server = self._keeper.server
         for post in self._workers:
             if post.idle:
                 post.call("run", server)
-        if self._evaluator.idle and latest and latest.seconds and now > self._evaluate_at:
-            if self._settings.clip_seconds and not self._evaluate_at:
-                self._film_at = now + self._settings.clip_seconds
-            if now > self._film_at:
-                self._film_at = float("inf")  # unless it succeeds
+        if self._evaluator.idle and self._keeper.seconds and not self._agenda.resting():
+            if self._agenda.take_clip():
                 self._evaluator.call("film", server)
             else:
                 self._evaluator.call("evaluate", server, False)
@@ -169,17 +165,15 @@ class Supervisor:
         except RayError as error:
             self._replace(post, error)
             return
-        now = time.monotonic()
-        took = now - post.called
+        took = time.monotonic() - post.called
         if isinstance(news, np.ndarray):
             if not self._keeper.state:
                 self._keeper.start(Learner(self._job, news).state(), self._room)
             return
         if isinstance(news, Evaluation):
-            rest = REST if self._settings.stop_return is None else REST_BEFORE_GOAL
-            self._evaluate_at = now + max(rest * took, 2 * POLL_SECONDS)
+            self._agenda.evaluated(took, news.score.episodes, self._keeper.seconds)
         elif isinstance(news, Clip):
-            self._film_at = now + max(REST_AFTER_CLIP * took, self._settings.clip_seconds)
+            self._agenda.filmed(took)
         if news:
             yield news
 

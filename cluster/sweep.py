@@ -16,8 +16,9 @@ from . import places, yaml_files
 from .config import Config
 from .folder import RunFolder, write_atomically
 from .places import Location
+from .private_ray import environ
 from .publishing import published
-from .ray_session import Session, allowed_cores, environ, ray_session, starts_own_ray
+from .ray_session import Session, allowed_cores, ray_session, starts_own_ray
 from .recorder import Progress
 from .run import Launch, train
 from .settings import LIMITS
