@@ -61,7 +61,7 @@ def finish(sitting: Sitting) -> None:
 
     races = {name: runs for name, runs in sitting.runs.items() if ROWS[name]["stop_return"]}
     goals = {ROWS[name]["env"]: ROWS[name]["stop_return"] for name in races}
-    figure = Figure((7 * max(len(goals), 1), 5), layout="constrained")
+    figure = Figure((9 * max(len(goals), 1), 5), layout="constrained")
     for column, (env, goal) in enumerate(goals.items(), 1):
         axes = figure.add_subplot(1, len(goals), column, title=env)
         axes.set(xlabel="seconds from launch", ylabel="greedy return")
@@ -73,5 +73,5 @@ def finish(sitting: Sitting) -> None:
                 seconds, returns = ([point[i] for point in run["curve"]] for i in (0, 2))
                 style = "--" if name.endswith("-wide") else "-"
                 axes.plot(seconds, returns, f"C{colour}{style}", label=None if index else name)
-        axes.legend(fontsize="small")
+        axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
     figure.savefig(sitting.folder / "peers.png")

@@ -18,33 +18,6 @@ RUNNERS = 2
 CPUS = 4  # with fewer, IMPALA and APPO cannot place two runners
 
 
-def build(
-    algorithm: str,
-    env: str,
-    envs: int,
-    seed: int,
-    settings: dict[str, Any],
-    model: dict[str, Any],
-    reward_scale: float | None,
-    runners: int = RUNNERS,
-) -> Any:
-    """Needs a running Ray. With `reward_scale`, it gets the batched env."""
-    module = importlib.import_module(f"ray.rllib.algorithms.{algorithm.lower()}")
-    config = getattr(module, f"{algorithm}Config")()
-    if reward_scale:
-        tune.register_env("batched", partial(_batched, env, reward_scale))
-    config.environment("batched" if reward_scale else env, disable_env_checking=True)
-    config.env_runners(
-        num_env_runners=runners,
-        num_envs_per_env_runner=max(envs // max(runners, 1), 1),
-        gym_env_vectorize_mode="vector_entry_point" if reward_scale else "sync",
-    )
-    config.rl_module(model_config=DefaultModelConfig(**model))
-    config.reporting(min_time_s_per_iteration=LEAST_GAP, min_sample_timesteps_per_iteration=0)
-    config.debugging(seed=seed)
-    return config.update_from_dict(settings).build_algo()
-
-
 def play(
     folder: Path,
     launched: float,
@@ -61,34 +34,51 @@ def play(
     runners: int = RUNNERS,
     replay_ratio: int = 0,
 ) -> dict[str, Any]:
+    """With `reward_scale`, it gets the batched env."""
     if replay_ratio:
         batch = replay_ratio * envs * settings["rollout_fragment_length"]
         settings = settings | {"train_batch_size_per_learner": batch}
+    module = importlib.import_module(f"ray.rllib.algorithms.{algorithm.lower()}")
+    config = getattr(module, f"{algorithm}Config")()
+    config.environment("batched" if reward_scale else env, disable_env_checking=True)
+    config.env_runners(
+        num_env_runners=runners,
+        num_envs_per_env_runner=max(envs // max(runners, 1), 1),
+        gym_env_vectorize_mode="vector_entry_point" if reward_scale else "sync",
+    )
+    config.rl_module(model_config=DefaultModelConfig(**model))
+    config.reporting(min_time_s_per_iteration=LEAST_GAP, min_sample_timesteps_per_iteration=0)
+    config.debugging(seed=seed)
     torch.set_num_threads(1)
     referee = Referee(folder, launched, env, seed, seconds, stop_return)
     with ray_session(None, CPUS, CPUS):
-        trainer = build(algorithm, env, envs, seed, settings, model, reward_scale, runners)
-        learner = trainer.learner_group._learner
-        updates, apply = 0, learner.apply_gradients
-
-        def counted(gradients: Any) -> None:
-            nonlocal updates
-            updates += 1
-            apply(gradients)
-
-        def greedy(rows: np.ndarray) -> np.ndarray:
-            with torch.no_grad():
-                module = learner.module["default_policy"]
-                outputs = module.forward_inference({"obs": torch.from_numpy(rows)})
-            chosen = outputs.get("actions")
-            return (outputs["action_dist_inputs"].argmax(1) if chosen is None else chosen).numpy()
-
-        learner.apply_gradients, steps = counted, 0
-        while referee.goes_on(steps, updates, greedy):
-            sampled = trainer.train().get("env_runners", {})
-            steps = int(sampled.get("num_env_steps_sampled_lifetime", steps))
-        trainer.stop()
+        if reward_scale:
+            tune.register_env("batched", partial(_batched, env, reward_scale))
+        _train(config.update_from_dict(settings).build_algo(), referee)
     return referee.result
+
+
+def _train(trainer: Any, referee: Referee) -> None:
+    learner = trainer.learner_group._learner
+    updates, apply = 0, learner.apply_gradients
+
+    def counted(gradients: Any) -> None:
+        nonlocal updates
+        updates += 1
+        apply(gradients)
+
+    def greedy(rows: np.ndarray) -> np.ndarray:
+        with torch.no_grad():
+            module = learner.module["default_policy"]
+            outputs = module.forward_inference({"obs": torch.from_numpy(rows)})
+        chosen = outputs.get("actions")
+        return (outputs["action_dist_inputs"].argmax(1) if chosen is None else chosen).numpy()
+
+    learner.apply_gradients, steps = counted, 0
+    while referee.goes_on(steps, updates, greedy):
+        sampled = trainer.train().get("env_runners", {})
+        steps = int(sampled.get("num_env_steps_sampled_lifetime", steps))
+    trainer.stop()
 
 
 def _batched(env: str, scale: float, context: Any) -> Any:

@@ -1,12 +1,17 @@
-"""Whether the last weights of a long run are as good as its best."""
+"""Whether the last policy of a long run is as good as its best."""
 
-from ... import evaluate
+from pathlib import Path
+
+from ...algos.core.learner import snapshot_of
+from ...cluster import places
+from ...cluster.trained import Trained
 from ..display import number
 from .contestant import contest
-from .sitting import Run, Sitting, tally
+from .sitting import Run, Sitting, spread, tally
 
-ROWS = {"a3c": 8000, "dqn": 5900}  # the least return asked of the last weights
+ROWS = {"a3c": 8000, "dqn": 5900}  # the least return asked of the last policy
 MOST_DROP = 0.15
+GAMES = 1000  # a good player's returns have a long tail
 
 
 def measure(sitting: Sitting, name: str) -> list[Run]:
@@ -14,15 +19,22 @@ def measure(sitting: Sitting, name: str) -> list[Run]:
     for seed in sitting.seeds(5):
         folder = sitting.place(name, seed)
         run = contest("ours", folder, algorithm=name, seed=seed, seconds=sitting.seconds(300))
-        best, last = (evaluate(folder, 200, seed, last).mean_return for last in (False, True))
-        runs.append(run | {"best": best, "last": last})
+        runs.append(run | _returns(folder, seed))
     return runs
+
+
+def _returns(folder: Path, seed: int) -> dict[str, float]:
+    players = {"last": Trained(folder, True), "best": Trained(folder), "raw": Trained(folder)}
+    players["raw"].policy.load(snapshot_of(places.load(folder).state))
+    return {name: player.evaluate(GAMES, seed).mean_return for name, player in players.items()}
 
 
 def line(name: str, runs: list[Run]) -> dict[str, str]:
     kept = (run["last"] >= max(ROWS[name], (1 - MOST_DROP) * run["best"]) for run in runs)
+    titles = {"last": "last", "best": "best", "raw": "last, not averaged"}
     return {
         "row": name,
         "stayed": tally(kept),
-        **{key: "; ".join(number(run[key]) for run in runs) for key in ("last", "best")},
+        **{title: "; ".join(number(run[key]) for run in runs) for key, title in titles.items()},
+        "env steps": spread(run["env_steps"] for run in runs),
     }
