@@ -7,28 +7,12 @@ from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
-from tensorboard.plugins.custom_scalar import layout_pb2
-from tensorboard.plugins.custom_scalar import metadata as layout_metadata
-from tensorboard.plugins.hparams import metadata as hparams_metadata
-from tensorboard.plugins.hparams import plugin_data_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
-from tensorboard.util.tensor_util import make_tensor_proto
+
+from .tabs import tabs
 
 # Copies of a run fetch a changed file whole, so files are kept small.
 FILE_BYTES = 1 << 20
-
-LAYOUT = {
-    "Learning and cluster health": {
-        "return": ["rollout/ep_rew_mean", "eval/mean_reward"],
-        "losses": ["train/.*loss"],
-        "steps per second": ["time/fps"],
-        "steps per second, by worker": ["workers/.*"],
-        "workers and restarts": ["cluster/workers", "cluster/restarts"],
-        "staleness": ["cluster/staleness"],
-        "dropped gradients": ["cluster/dropped_gradients"],
-        "server busy": ["cluster/server_busy"],
-    }
-}
 
 
 class EventLog:
@@ -61,26 +45,7 @@ class EventLog:
         self._summary(step, Summary.Value(tag=tag, image=image))
 
     def describe(self, settings: Mapping[str, Any]) -> None:
-        """Fill in the HParams and Custom Scalars tabs."""
-        session = plugin_data_pb2.SessionStartInfo()
-        for name, value in settings.items():
-            if isinstance(value, int | float) and not isinstance(value, bool):
-                session.hparams[name].number_value = value
-            elif value is not None:
-                session.hparams[name].string_value = str(value)
-        hparams = Summary.Value(
-            tag=hparams_metadata.SESSION_START_INFO_TAG,
-            metadata=hparams_metadata.create_summary_metadata(
-                plugin_data_pb2.HParamsPluginData(session_start_info=session)
-            ),
-            tensor=hparams_metadata.NULL_TENSOR,
-        )
-        layout = Summary.Value(
-            tag=layout_metadata.CONFIG_SUMMARY_TAG,
-            metadata=layout_metadata.create_summary_metadata(),
-            tensor=make_tensor_proto(_layout().SerializeToString()),
-        )
-        self._summary(0, hparams, layout)
+        self._summary(0, *tabs(settings))
 
     def rewind(self, step: int) -> None:
         """Tell readers to forget all that was logged after `step`."""
@@ -106,12 +71,3 @@ class EventLog:
     def _write(self, event: Event) -> None:
         event.wall_time = time.time()
         RecordWriter(self._file).write(event.SerializeToString())
-
-
-def _layout() -> Any:
-    layout = layout_pb2.Layout()
-    for title, charts in LAYOUT.items():
-        category = layout.category.add(title=title)
-        for name, tags in charts.items():
-            category.chart.add(title=name).multiline.tag.extend(tags)
-    return layout

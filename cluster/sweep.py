@@ -120,9 +120,10 @@ def _tune(
 ) -> None:
     import ray
     from ray import tune
+    from ray.tune.progress_reporter import TrialProgressCallback
     from ray.tune.schedulers import MedianStoppingRule
 
-    class Announcer(tune.Callback):
+    class Announcer(TrialProgressCallback):  # in place of Tune's own
         def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
             log.info(f"{Path(trial.config['folder']).name} has ended")
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..algos.core.evaluation import Judge, Score
 from ..algos.core.learner import policy_of, snapshot_of
@@ -40,7 +41,6 @@ class Trained:
         environment = self.config.environment
         self._checkpoint.check_fits(environment.inspect()[0])
         seeds = np.random.SeedSequence(seed)
-        with closing(
-            Judge(environment, self.config.run.eval_max_steps, self.config.algorithm.envs)
-        ) as judge:
+        judge = Judge(environment, self.config.run.eval_max_steps, self.config.algorithm.envs)
+        with closing(judge), threadpool_limits(1, "blas"):  # more only contend with a live run
             return judge.score(self.policy.choose, episodes, seeds)

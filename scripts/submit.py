@@ -13,6 +13,7 @@ from pathlib import Path
 from ..algos.core.errors import RondelError
 from . import flags
 from .board import tensorboard
+from .sweep import print_winner
 
 SHIPPED_CONFIG = "rondel-config.yaml"
 
@@ -73,6 +74,8 @@ def run(arguments: argparse.Namespace) -> int:
             raise
     if (out / "checkpoints").exists():
         print_next_steps(str(out), resume=False)
+    elif (out / "best.yaml").exists():
+        print_winner(str(out))
     return status
 
 

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from ..algos.core.settings import Count
+    from ..cluster.places import job_id
     from ..cluster.sweep import candidates, sweep
     from ..cluster.validation import convert
 
@@ -58,6 +59,11 @@ def run(arguments: argparse.Namespace) -> None:
         for standing in standings
     ]
     print(table(rows))
+    if not job_id():  # its submitter names the mirror's copy
+        print_winner(location)
+
+
+def print_winner(location: str) -> None:
     print(f"Train with the winner:\n  rondel train --config {shlex.quote(f'{location}/best.yaml')}")
 
 

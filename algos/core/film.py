@@ -28,11 +28,13 @@ Player = Callable[[list[Any]], Any]  # from a list of observations to their acti
 
 def drawing_env(environment: Environment) -> gymnasium.Env[Any, Any]:
     with explained(environment.env):
-        env = environment.make(render_mode="rgb_array")
-    if "rgb_array" not in env.metadata.get("render_modes", ()):
-        env.close()
-        raise RondelError(f"{environment.env} cannot draw itself: it has no rgb_array render mode")
-    return env
+        with closing(environment.make()) as plain:
+            if "rgb_array" not in plain.metadata.get("render_modes", ()):
+                raise RondelError(
+                    f"{environment.env} cannot draw itself: it needs a render method, and "
+                    "rgb_array among the render_modes of its metadata"
+                )
+        return environment.make(render_mode="rgb_array")
 
 
 def frame_rate(env: gymnasium.Env[Any, Any]) -> float:

@@ -129,6 +129,11 @@ def test_gif_needs_no_display(cli, env):
         assert gif.n_frames > 1
 
 
+def test_play_says_when_an_env_cannot_draw(cli):
+    cli("train", "--env", "probes:Counter-v0", *TINY)
+    assert "cannot draw itself" in cli("play", "run", "--gif", "game.gif", status=1)
+
+
 @pytest.mark.skipif(not all(map(shutil.which, ["Xvfb", "xdotool"])), reason="needs Xvfb, xdotool")
 def test_the_window_follows_the_arrow_keys(cli):
     from PIL import ImageGrab
@@ -175,6 +180,7 @@ def test_sweep_ranks_settings_and_its_winner_trains(cli):
     ranking = json.loads(Path("sweep/ranking.json").read_text())
     assert [entry["choices"]["lr"] for entry in ranking] == [0.01, 1e-9]
     assert ranking[0]["returns"] == [1, 1] and "--config sweep/best.yaml" in output
+    assert "Last result" not in output
     assert rondel.evaluate("sweep/trial-1-seed-1").mean_return == 1
     cli("train", "--config", "sweep/best.yaml", "--no-ray", "--out", "run")
     assert summary("run")["last_eval_return"] == 1
