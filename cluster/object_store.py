@@ -89,7 +89,8 @@ class ObjectStore:
             raise RondelError(f"another run is writing to {self._uri}")
 
     def _renew(self, upload: Upload) -> None:
-        upload.put(LEASE, json.dumps([self._owner, time.time()]).encode())
+        """Always the same length, because a reader asks for the size first and the bytes later."""
+        upload.put(LEASE, json.dumps([self._owner, secrets.token_hex(8)]).encode())
 
     def _lease(self) -> list[object]:
         try:
@@ -98,5 +99,11 @@ class ObjectStore:
             return [None, None]
 
     def _read(self, name: str) -> bytes:
-        with self._filesystem.open_input_stream(f"{self._root}/{name}", compression=None) as file:
-            return bytes(file.read())
+        path = f"{self._root}/{name}"
+        with self._filesystem.open_input_stream(path, compression=None) as file:
+            try:
+                return bytes(file.read())
+            except OSError:
+                if self._filesystem.get_file_info(path).is_file:
+                    raise
+                raise FileNotFoundError(path) from None  # deleted since it was opened

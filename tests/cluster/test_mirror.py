@@ -1,5 +1,7 @@
 import socket
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -49,6 +51,30 @@ def test_a_live_writer_keeps_the_store_and_a_dead_one_loses_it(bucket, monkeypat
     dead._take_lease(Upload(Path(), dead._filesystem, dead._root))
     monkeypatch.setattr(object_store, "LEASE_SECONDS", 1)
     assert rondel.resume(bucket, steps=1000).summary["env_steps"] >= 1000
+
+
+def test_a_lease_may_change_or_go_between_being_opened_and_read(bucket):
+    writer, reader = object_store.ObjectStore(bucket), object_store.ObjectStore(bucket)
+    real = writer._filesystem
+    renew = partial(writer._renew, Upload(Path(), real, writer._root))
+
+    def lease_read_around(change):
+        def open_then_change(path, **options):
+            file = real.open_input_stream(path, **options)
+            change()
+            return file
+
+        reader._filesystem = SimpleNamespace(
+            open_input_stream=open_then_change, get_file_info=real.get_file_info
+        )
+        return reader._lease()
+
+    renew()
+    leases = [lease_read_around(renew) for _ in range(20)]
+    assert {owner for owner, _ in leases} == {writer._owner}
+    assert len({mark for _, mark in leases}) == 20
+    delete = partial(real.delete_file, f"{writer._root}/{object_store.LEASE}")
+    assert lease_read_around(delete) == [None, None]
 
 
 def test_a_password_in_a_uri_is_refused_without_being_shown():
