@@ -5,14 +5,16 @@ import os
 import socket
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..algos.core.algorithm import Algorithm
 from ..algos.core.errors import RondelError
+from .nursery import nursery
 from .places import job_id
-from .private_ray import private_ray
+from .private_ray import QUIET, private_ray
 from .shipping import stage
 
 CLUSTER_GPU_SHARE = 0.25
@@ -50,14 +52,29 @@ def allowed_cores() -> int:
     return max(int(min(quota, len(affinity(0))) if affinity else quota), 1)
 
 
+def head_start(address: str | None, algorithm: Algorithm) -> AbstractContextManager[list[str]]:
+    """Begins the actors' imports, if a Ray of our own will follow. Gives that Ray's `forking`."""
+    modules = ["cluster.actors", "algos.core.networks", "algos.core.autograd"]
+    if algorithm.fast_path and not algorithm.network:
+        modules.append("algos.fast.training")
+    own = starts_own_ray(address)
+    return nursery([f"rondel.{name}" for name in modules], QUIET) if own else nullcontext([])
+
+
 @contextmanager
-def ray_session(address: str | None, cpus: int, workers: int) -> Iterator[Session]:
-    """`cpus` and `workers` size a Ray of our own. One that the caller started is left running."""
+def ray_session(
+    address: str | None,
+    cpus: int,
+    workers: int,
+    forking: Sequence[str] = (),
+    runtime_envs: bool = True,
+) -> Iterator[Session]:
+    """All but `address` describe a Ray of our own. One that the caller started is left running."""
     import ray
 
     with ExitStack() as stack:
         if starts_own_ray(address):
-            stack.enter_context(private_ray(cpus))
+            stack.enter_context(private_ray(cpus, forking, runtime_envs))
             gpus = ray.cluster_resources().get("GPU", 0)
             share = int(1000 / -(-workers // gpus)) / 1000 if gpus else 0
             path = [*map(os.path.abspath, sys.path)]

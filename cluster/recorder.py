@@ -8,7 +8,6 @@ from typing import Any
 
 from ..algos.core.errors import RondelError
 from .checkpoint import Checkpoint
-from .events import EventLog
 from .folder import RunFolder
 from .reports import Clip, Evaluation, News, Report
 from .settings import RunSettings
@@ -41,6 +40,8 @@ class Recorder:
         launched: float,
         watch: Callable[[Progress], None] | None,
     ) -> None:
+        from .events import EventLog  # slow to import, and the nursery should not wait for that
+
         self._folder, self._settings, self._checkpoint = folder, settings, checkpoint
         self._history = history = checkpoint.history
         self._launched, self._watch = launched - history.wall_seconds, watch

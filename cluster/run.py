@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..algos.core.errors import RondelError
@@ -17,7 +17,7 @@ from .checkpoint import Checkpoint
 from .config import Config, resumed
 from .places import Location, Place
 from .publishing import published
-from .ray_session import Session, allowed_cores, ray_session, starts_own_ray
+from .ray_session import Session, allowed_cores, head_start, ray_session, starts_own_ray
 from .recorder import Progress, Recorder
 from .reports import Engine
 from .signals import StopSignals
@@ -44,23 +44,25 @@ class Launch:
     on_open: Callable[[Place, Config], None] | None = None
     watch: Callable[[Progress], None] | None = None
     session: Session | None = None  # of a Ray that is already up
+    forking: Sequence[str] = ()  # for a Ray that is still to start
     started: float = field(default_factory=time.monotonic)
 
 
 def train(config: Config, out: Location | None, launch: Launch) -> Result:
-    config, job = _prepare(config, launch)
-    label = f"{config.name}-{config.values()['env']}"
-    with places.writing(out or places.new_location(label), new=True) as place:
-        try:
-            return _run(place, config, job, Checkpoint({}, job.spaces.describe()), launch)
-        finally:
-            place.folder.clear_if_unused()
+    with _begun(config, launch) as (config, job, launch):
+        label = f"{config.name}-{config.values()['env']}"
+        with places.writing(out or places.new_location(label), new=True) as place:
+            try:
+                return _run(place, config, job, Checkpoint({}, job.spaces.describe()), launch)
+            finally:
+                place.folder.clear_if_unused()
 
 
 def resume(location: Location, settings: Mapping[str, Any], launch: Launch) -> Result:
-    with places.writing(location, new=False) as place:
+    with places.writing(location, new=False) as place, ExitStack() as stack:
         checkpoint = place.folder.load()
-        config, job = _prepare(resumed(checkpoint.config, place.folder.config, settings), launch)
+        config = resumed(checkpoint.config, place.folder.config, settings)
+        config, job, launch = stack.enter_context(_begun(config, launch))
         checkpoint.check_fits(job.spaces)
         Policy(job.algorithm, job.spaces, job.seed).load(snapshot_of(checkpoint.state))  # it fits
         if any(config.values()[key] != checkpoint.config[key] for key in ("env", "env_kwargs")):
@@ -73,6 +75,14 @@ def resume(location: Location, settings: Mapping[str, Any], launch: Launch) -> R
             )
         log.info(f"resuming from step {steps:,}")
         return _run(place, config, job, checkpoint, launch)
+
+
+@contextmanager
+def _begun(config: Config, launch: Launch) -> Iterator[tuple[Config, Job, Launch]]:
+    """The actors' imports take longest, so they begin before our own checks and Ray's start."""
+    early = head_start(launch.address, config.algorithm) if config.run.ray else nullcontext([])
+    with early as forking:
+        yield *_prepare(config, launch), replace(launch, forking=forking)
 
 
 def _prepare(config: Config, launch: Launch) -> tuple[Config, Job]:
@@ -146,7 +156,7 @@ def _engine(
 
     workers = config.run.workers or 0
     # Ray starts a process ahead of time for each CPU, so count the server and the evaluator.
-    own = ray_session(launch.address, cpus=workers + 2, workers=workers)
+    own = ray_session(launch.address, workers + 2, workers, launch.forking, runtime_envs=False)
     with (
         nullcontext(launch.session) if launch.session else own as session,
         closing(Supervisor(job, config.run, start, place.folder.path, session)) as supervisor,

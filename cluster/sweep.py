@@ -18,7 +18,7 @@ from .folder import RunFolder, write_atomically
 from .places import Location
 from .private_ray import environ
 from .publishing import published
-from .ray_session import Session, allowed_cores, ray_session, starts_own_ray
+from .ray_session import Session, allowed_cores, head_start, ray_session, starts_own_ray
 from .recorder import Progress
 from .run import Launch, train
 from .settings import LIMITS
@@ -89,7 +89,8 @@ def sweep(
     cpus = max(allowed_cores(), workers) if starts_own_ray(address) else 0
     with (
         places.writing(out or places.new_location(f"sweep-{field[0].config.name}"), True) as place,
-        ray_session(address, cpus, cpus) as session,
+        head_start(address, field[0].config.algorithm) as forking,
+        ray_session(address, cpus, cpus, forking) as session,
         published(place.folder.path),
     ):
         root = place.folder.path.absolute()

@@ -16,7 +16,7 @@ from rondel import RondelError, load_policy
 from rondel.cluster import places
 from rondel.cluster.checkpoint import Checkpoint
 from rondel.cluster.config import resolve
-from rondel.cluster.ray_session import ray_session
+from rondel.cluster.ray_session import head_start, ray_session
 from rondel.cluster.reports import Report
 from rondel.cluster.run import Launch, train
 from rondel.cluster.supervisor import Supervisor
@@ -28,7 +28,10 @@ SMALL = {"workers": 2, "envs": 4, "rollout": 8, "hidden": [8], "seed": 0}
 
 @pytest.fixture(scope="module")
 def session():
-    with ray_session(None, cpus=8, workers=8) as session:
+    with (
+        head_start(None, resolve({}).algorithm) as forking,
+        ray_session(None, 8, 8, forking, runtime_envs=False) as session,
+    ):
         yield session
 
 
