@@ -17,6 +17,8 @@ from .places import job_id
 from .private_ray import QUIET, private_ray
 from .shipping import stage
 
+# Ray imports the last two on an actor's first call.
+ACTOR_MODULES = ("rondel.cluster.actors", "ray._common.pydantic_compat", "pydantic.v1")
 CLUSTER_GPU_SHARE = 0.25
 TOKEN_ADVICE = (
     "the cluster refused the token, or there is none. Set RAY_AUTH_TOKEN to what "
@@ -54,11 +56,9 @@ def allowed_cores() -> int:
 
 def head_start(address: str | None, algorithm: Algorithm) -> AbstractContextManager[list[str]]:
     """Begins the actors' imports, if a Ray of our own will follow. Gives that Ray's `forking`."""
-    modules = ["cluster.actors", "algos.core.networks", "algos.core.autograd"]
-    if algorithm.fast_path and not algorithm.network:
-        modules.append("algos.fast.training")
-    own = starts_own_ray(address)
-    return nursery([f"rondel.{name}" for name in modules], QUIET) if own else nullcontext([])
+    fast = algorithm.fast_path and not algorithm.network
+    modules = [*ACTOR_MODULES, f"rondel.algos.{'fast.training' if fast else 'core.autograd'}"]
+    return nursery(modules, QUIET) if starts_own_ray(address) else nullcontext([])
 
 
 @contextmanager
