@@ -54,7 +54,8 @@ class A3C(Algorithm):
         return 1 + actions.width
 
     def read(self, outputs: Any) -> tuple[Any, Any]:
-        return outputs[:, 0], outputs[:, 1:]
+        columns = outputs.T  # as they lie in memory, which their gradient then does too
+        return columns[0], columns[1:].T
 
     def explain(self, scores: Any, actions: Actions, scaling: Scaling) -> tuple[str, Any]:
         return actions.explain(scores)
@@ -132,9 +133,10 @@ class A3C(Algorithm):
         """Samples the policy at the steps [T * N] marked in `drawn`; is greedy at the others."""
         space, places = source.job.spaces.actions, np.flatnonzero(drawn)
         some = space.noise(len(places), source.rng, uniform)
-        noise = np.zeros((len(drawn), some.shape[1]), np.float32)
-        noise[places] = some
-        steps = iter(noise.reshape(self.rollout, source.batch.size, -1))
+        noise = np.zeros((some.shape[1], len(drawn)), np.float32)
+        for column, values in zip(noise, some.T, strict=True):
+            column[places] = values
+        steps = iter(noise.T.reshape(self.rollout, source.batch.size, -1))
         return lambda outputs: space.sample(self.read(outputs)[1], next(steps))
 
 

@@ -1,6 +1,7 @@
 """A batch of games and what the player sees of them: the core of both Gymnasium envs."""
 
 import importlib
+import math
 from functools import cache
 from typing import Any
 
@@ -32,19 +33,14 @@ class Games:
     ) -> None:
         """Begin new games at the indices `which`, from the angles in `options` or random ones."""
         options = options or {}
-        paddle, offset = rng.random((2, len(which)))
-        paddle *= 2 * np.pi
-        paddle[:] = options.get("paddle_angle", paddle)
-        ball = paddle + np.pi * (offset + 0.5)
-        ball[:] = options.get("ball_angle", ball)
-        games = _rules().serve(paddle, ball)
-        seen = games[:, :SEEN]
+        angles = [float(options.get(name, math.nan)) for name in ("paddle_angle", "ball_angle")]
+        self.observations = seen = self.observations.copy()
+        _rules().serve(self.state, which, rng.random((2, len(which))), *angles, seen)
         if self.classic:
-            first = _frame(seen, games)
-            seen = np.hstack([first, _frame(_advance(games, np.full(len(which), STAY))[0], games)])
-        self.state[which] = games
-        self.observations = self.observations.copy()
-        self.observations[which] = seen
+            games = self.state[which]
+            first = _frame(games, games)
+            second = _frame(_advance(games, np.full(len(which), STAY))[0], games)
+            self.state[which], seen[which] = games, np.hstack([first, second])
 
     def step(self, actions: Any) -> tuple[np.ndarray, np.ndarray]:
         """Play one action in every game. Returns the rewards, and which games are lost."""

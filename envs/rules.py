@@ -8,7 +8,6 @@ import numpy as np
 from .state import (
     BALL_X,
     BALL_Y,
-    FIELDS,
     HEADING_X,
     HEADING_Y,
     HITS,
@@ -28,14 +27,27 @@ LOSS_PENALTY = 2000.0
 
 
 @numba.njit(cache=True)
-def serve(paddle_angles: np.ndarray, ball_angles: np.ndarray) -> np.ndarray:
-    """New games [N, FIELDS], each with its ball on the rim and heading for the centre."""
-    games = np.zeros((len(ball_angles), FIELDS))
-    for i, game in enumerate(games):
-        x, y = math.cos(ball_angles[i]), math.sin(ball_angles[i])
-        game[PADDLE_X], game[PADDLE_Y] = math.cos(paddle_angles[i]), math.sin(paddle_angles[i])
+def serve(
+    games: np.ndarray,
+    which: np.ndarray,
+    draws: np.ndarray,
+    paddle_angle: float,
+    ball_angle: float,
+    views: np.ndarray,
+) -> None:
+    """Begin new games in the rows `which`, each with its ball on the rim, heading for the centre.
+
+    An angle of NaN is random, by the uniform `draws` [2, len(which)].
+    """
+    for n, i in enumerate(which):
+        paddle = 2 * math.pi * draws[0, n] if math.isnan(paddle_angle) else paddle_angle
+        ball = paddle + math.pi * (draws[1, n] + 0.5) if math.isnan(ball_angle) else ball_angle
+        game, x, y = games[i], math.cos(ball), math.sin(ball)
+        game[PADDLE_X], game[PADDLE_Y] = math.cos(paddle), math.sin(paddle)
         game[BALL_X], game[BALL_Y], game[HEADING_X], game[HEADING_Y] = x, y, -x, -y
-    return games
+        game[SCORE] = game[HITS] = 0
+        for column in range(SEEN):
+            views[i, column] = game[column]
 
 
 @numba.njit(cache=True)

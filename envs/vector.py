@@ -31,9 +31,9 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = {**CircularPong.metadata, "autoreset_mode": self._mode}
-        self._limit = max(max_episode_steps or 0, 0) or np.iinfo(np.int64).max
+        self._limit = max(max_episode_steps or 0, 0) or 2**62
         self._games = Games(num_envs, classic)
-        self._steps = np.zeros(num_envs, np.int64)
+        self._clock, self._deadlines = 0, np.full(num_envs, self._limit)
         self._all = np.ones(num_envs, bool)
         self._ended = np.empty(0, np.intp)
         self._painters = [Painter() for _ in range(num_envs if render_mode else 0)]
@@ -42,20 +42,22 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        which = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
-        self._start(which, options)
-        self._ended = np.setdiff1d(self._ended, which)
+        mask = (options or {}).get("reset_mask", self._all)
+        if np.shape(mask) != (self.num_envs,):
+            raise ValueError(f"reset_mask must have the shape {(self.num_envs,)}")
+        self._start(np.flatnonzero(mask), options)
+        self._ended = self._ended[np.logical_not(mask)[self._ended]]
         return self._games.observations, self._info()
 
     def step(
         self, actions: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         rewards, lost = self._games.step(actions)
-        self._steps += 1
+        self._clock += 1
         if self._mode is AutoresetMode.NEXT_STEP and len(self._ended):
             self._start(self._ended)
             rewards[self._ended], lost[self._ended] = 0, False
-        truncated = self._steps >= self._limit
+        truncated = self._deadlines <= self._clock
         ended = lost | truncated
         self._ended = ended.nonzero()[0]
         final = {}
@@ -70,7 +72,7 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
 
     def _start(self, which: np.ndarray, options: dict[str, Any] | None = None) -> None:
         self._games.start(which, self.np_random, options)
-        self._steps[which] = 0
+        self._deadlines[which] = self._clock + self._limit
 
     def _info(self, present: np.ndarray | None = None) -> dict[str, Any]:
         present = self._all.copy() if present is None else present

@@ -79,6 +79,7 @@ class Observations:
         self.codes = [leaf for leaf in others if not isinstance(leaf.space, spaces.Box)]
         self.measured = sum(leaf.width for leaf in self.boxes)  # the inputs that get normalised
         self.width = self.measured + sum(leaf.width for leaf in self.codes)
+        self._plain = isinstance(space, spaces.Box) and not self.images  # packed the quick way
         self.row_bytes = 4 * self.width + sum(leaf.width for leaf in self.images)
         if not self.row_bytes or self.width > MOST_FEATURES:
             raise RondelError(
@@ -88,10 +89,14 @@ class Observations:
 
     def pack(self, batch: Any) -> np.ndarray:
         """New rows from a batch as a vector env gives it: arrays, in the space's nesting."""
+        if self._plain:
+            return _flat(self.leaves[0], batch, np.float32).copy()
         return self._pack(lambda leaf: leaf.pick(batch))
 
     def pack_each(self, observations: Sequence[Any]) -> np.ndarray:
         """New rows from a list of single observations."""
+        if self._plain:
+            return self.pack(observations)
         return self._pack(lambda leaf: [leaf.pick(one) for one in observations])
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
@@ -111,7 +116,7 @@ class Observations:
         parts = [_flat(leaf, values(leaf), np.float32) for leaf in self.boxes]
         parts += [_one_hot(leaf, _flat(leaf, values(leaf), np.int64)) for leaf in self.codes]
         if not self.images:
-            return parts[0].copy() if len(parts) == 1 else np.concatenate(parts, axis=1)
+            return np.concatenate(parts, axis=1)
         pixels = [_flat(leaf, values(leaf), np.uint8) for leaf in self.images]
         return np.concatenate([part.view(np.uint8) for part in parts] + pixels, axis=1)
 
@@ -132,12 +137,13 @@ def _leaves(space: Space[Any], path: Path) -> Iterator[Leaf]:
 
 def _flat(leaf: Leaf, values: Any, dtype: type) -> np.ndarray:
     array: np.ndarray = np.asarray(values, dtype, order="C")
-    if not array.ndim or array.shape[1:] != leaf.space.shape:
+    shape = leaf.space.shape
+    if not array.ndim or array.shape[1:] != shape:
         raise RondelError(
             f"a batch of observations of {leaf.space} must have the shape "
-            f"{('N', *leaf.space.shape)}, not {array.shape}"
+            f"{('N', *shape)}, not {array.shape}"
         )
-    return array.reshape(len(array), math.prod(leaf.space.shape))
+    return array.reshape(len(array), math.prod(shape))
 
 
 def _one_hot(leaf: Leaf, values: np.ndarray) -> np.ndarray:

@@ -98,9 +98,24 @@ def _transpose(bits: np.ndarray) -> None:
         low ^= low << uint64(size)
 
 
+@njit(inline="always")
+def _accumulate_whole(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    """For a narrow `left`, which has no zeros worth the search."""
+    for top in range(0, len(left), LANES):
+        for column in range(0, out.shape[1], LANES):
+            for i in range(len(out)):
+                total = load(out, i, column)
+                for row in range(top, min(top + LANES, len(left))):
+                    total = add_scaled(total, left[uintp(row), uintp(i)], load(right, row, column))
+                store(out, i, column, total)
+
+
 @_kernel
 def accumulate(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out += left.T @ right, a square of `left` at a time"""
+    if left.shape[1] < LANES:
+        _accumulate_whole(left, right, out)
+        return
     square = np.empty(LANES, np.uint64)
     for top in range(0, len(left), LANES):
         for start in range(0, left.shape[1], LANES):
