@@ -6,8 +6,11 @@ Inside Rondel an action is a row: indices from zero, or reals scaled so that bou
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Callable
+from functools import cache, reduce
+from operator import add
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -58,20 +61,21 @@ class Choices:
 
     def sample(self, logits: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """A draw from softmax(logits), or the mode where `noise` is 0."""
-        return self.mode(logits + noise)
+        actions = np.empty((len(logits), len(self.sizes)), np.int64)
+        _sampling().noisy_argmax(logits, noise, self._columns, actions)
+        return actions
 
     def judge(self, logits: Tensor, actions: Tensor, uniform: float) -> tuple[Tensor, Tensor]:
         """The log-probability [N] of `actions` under `sample`, and its entropy [N]."""
-        chosen: Any = 0
-        entropy: Any = 0
+        chosen, entropies = [], []
         # Choices go on the first axis: torch is slow to reduce over a short last one.
         for part, taken in zip(logits.T.split(self.sizes), actions.T, strict=True):
             log_p = part.log_softmax(0)
             if uniform:
                 log_p = ((1 - uniform) * log_p.exp() + max(uniform / len(part), 1e-30)).log()
-            chosen = chosen + log_p.gather(0, taken[None])[0]
-            entropy = entropy - (log_p.exp() * log_p).sum(0)
-        return chosen, entropy
+            chosen.append(log_p.gather(0, taken[None]).squeeze(0))
+            entropies.append(-(log_p.exp() * log_p).sum(0))
+        return reduce(add, chosen), reduce(add, entropies)
 
     def explain(self, logits: np.ndarray) -> tuple[str, np.ndarray]:
         odds = [np.exp(part - part.max()) for part in np.split(logits, np.cumsum(self.sizes[:-1]))]
@@ -126,6 +130,11 @@ class Reals:
 
 
 Actions = Choices | Reals
+
+
+@cache
+def _sampling() -> Any:
+    return importlib.import_module(f"{__package__}.sampling")
 
 
 def actions_for(space: Space[Any]) -> Actions:

@@ -1,43 +1,51 @@
 """Follows the episode under way in each env of a batch."""
 
 import numpy as np
+from numba import boolean, float64
 
+from .compiling import compiled
 from .normalizer import Moments
 from .returns import Rollout
 
 
 class Episodes:
-    def __init__(self, envs: int) -> None:
-        self._totals = np.zeros((2, envs))  # return and length
-        self._discounted = np.zeros(envs)
-        self.whole = np.ones(envs, bool)  # whether we have seen it from its start
+    def __init__(self, envs: int, whole: bool) -> None:
+        """`whole` says whether the episodes under way are at their start. Only such are reported."""
+        self._totals = np.zeros((envs, 3))  # return, discounted return and length
+        self._whole = np.full(envs, whole)
 
     def follow(self, rollout: Rollout, finished: list[tuple[float, int]]) -> Moments:
         """Add the return and length of ended episodes to `finished`.
 
         Returns the moments of each real step's reward, discount and discounted return so far.
         """
-        rewards = rollout.rewards * rollout.real
-        self._finish(rewards, rollout, finished)
-        history = rewards.copy()
-        for so_far, carried in zip(history, rollout.discounts * ~rollout.ended, strict=True):
-            so_far += self._discounted
-            self._discounted = so_far * carried
-        columns = [column[rollout.real] for column in (rewards, rollout.discounts, history)]
-        return Moments.of(np.array(columns).T)
+        steps = rollout.rewards, rollout.discounts, rollout.ended, rollout.real
+        sample, ends = _follow(*steps, self._totals, self._whole)
+        finished += [(total, int(length)) for total, length in ends.tolist()]
+        return Moments.of(sample.T)
 
-    def _finish(
-        self, rewards: np.ndarray, rollout: Rollout, finished: list[tuple[float, int]]
-    ) -> None:
-        """Most envs only add to their totals. The few with an end are followed step by step."""
-        envs = rollout.ended.any(axis=0).nonzero()[0]
-        gains = np.array([rewards[:, envs], rollout.real[:, envs]])
-        totals, whole = self._totals[:, envs], self.whole[envs]
-        for t, ended in enumerate(rollout.ended[:, envs]):
-            totals += gains[:, t]
-            for i in ended.nonzero()[0].tolist():
-                if whole[i]:
-                    finished.append((float(totals[0, i]), int(totals[1, i])))
-                totals[:, i], whole[i] = 0, True
-        self._totals += rewards.sum(0), rollout.real.sum(0)
-        self._totals[:, envs], self.whole[envs] = totals, True
+
+@compiled(*[float64[:, ::1]] * 2, *[boolean[:, ::1]] * 2, float64[:, ::1], boolean[::1])
+def _follow(
+    rewards: np.ndarray,
+    discounts: np.ndarray,
+    ended: np.ndarray,
+    real: np.ndarray,
+    totals: np.ndarray,
+    whole: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    sample, ends = np.empty((3, rewards.size)), np.empty((rewards.size, 2))
+    steps = episodes = 0
+    for t in range(len(rewards)):
+        for i, total in enumerate(totals):
+            if real[t, i]:
+                reward, discount = rewards[t, i], discounts[t, i]
+                so_far = total[1] + reward
+                sample[0, steps], sample[1, steps], sample[2, steps] = reward, discount, so_far
+                total[0], total[1], total[2] = total[0] + reward, so_far * discount, total[2] + 1
+                steps += 1
+            if ended[t, i]:
+                ends[episodes, 0], ends[episodes, 1] = total[0], total[2]
+                episodes += whole[i]
+                total[:], whole[i] = 0, True
+    return sample[:, :steps], ends[:episodes]

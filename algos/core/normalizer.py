@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CLIP = 10.0
-MOST_WHITENED = 64  # it costs the square of the input count per step; the fast path takes no more
+MOST_WHITENED = 64  # it costs the square of the input count per step
 # Directions with less than this share of a feature's variance count as rounding noise.
 EIGENVALUE_FLOOR = 1e-6
 

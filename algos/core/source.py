@@ -5,7 +5,6 @@ from functools import reduce
 
 import numpy as np
 
-from .episodes import Episodes
 from .job import ACTING, ENVS, Job
 from .messages import Gradient, Push, Seat, Snapshot
 from .model import Model
@@ -21,6 +20,8 @@ class Source:
     target: Model
 
     def __init__(self, job: Job, seat: Seat) -> None:
+        from .episodes import Episodes  # with Numba, which only a worker needs
+
         self.job, self.seat = job, seat
         job.algorithm.check(job.spaces, workers=1)
         self.rng = np.random.default_rng(job.seeds(ACTING, seat.life))
@@ -31,7 +32,7 @@ class Source:
         self._gradients = job.algorithm.gradients(self)
         self._sequence = 0
         self._rollouts: list[Rollout] = []
-        self._episodes = Episodes(self.batch.size)
+        self._episodes = Episodes(self.batch.size, whole=not job.algorithm.stagger)
 
     def start(self) -> None:
         """Reset the envs, and spread them over the phases of an episode if asked to."""
@@ -43,7 +44,6 @@ class Source:
                 scores = np.zeros((batch.size, actions.width), np.float32)
                 batch.step(actions.sample(scores, actions.noise(batch.size, self.rng)))
                 batch.restart(restart_at == t)
-            self._episodes.whole[:] = False
 
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of `repeats` successive gradients at the snapshot's weights."""

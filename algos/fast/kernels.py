@@ -10,17 +10,13 @@ import numpy as np
 from numba import float32, intp, njit, uint64, uintp
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from ..core.compiling import compiled
 from ..core.normalizer import CLIP
 from .lanes import LANES, add_scaled, dot, gated, load, nonzero_bits, store, zeros
 
 
 def _kernel(function: Callable[..., None]) -> Any:
-    """Compiles now, before a worker is timed. Numba's cache notices edits to this file alone."""
-    matrices = (float32[:, ::1],) * function.__code__.co_argcount
-    try:
-        return njit(matrices, cache=True)(function)
-    except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        return njit(matrices)(function)
+    return compiled(*[float32[:, ::1]] * function.__code__.co_argcount)(function)
 
 
 @njit(inline="always")
@@ -44,15 +40,20 @@ def _add_product(total: Any, left: np.ndarray, row: int, right: np.ndarray, colu
 
 @_kernel
 def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
-    """`Scaling.apply`, for a full matrix that is padded to LANES columns."""
-    spare = np.empty((1, LANES), np.float32)
-    for row in range(len(rows)):
-        total = zeros()
-        for i in range(rows.shape[1]):
-            total = add_scaled(total, rows[row, i] - center[0, i], load(matrix, i, 0))
-        store(spare, 0, 0, total)
-        for i in range(rows.shape[1]):
-            out[row, i] = min(max(spare[0, i], float32(-CLIP)), float32(CLIP))
+    """`Scaling.apply` for a full matrix. Inputs are few, so the lanes hold rows."""
+    centered, scaled = np.zeros((len(matrix), LANES), np.float32), np.empty((1, LANES), np.float32)
+    for top in range(0, len(rows), LANES):
+        count = min(LANES, len(rows) - top)
+        for i in range(len(matrix)):
+            for n in range(count):
+                centered[i, n] = rows[uintp(top + n), i] - center[0, i]
+        for j in range(len(matrix)):
+            total = zeros()
+            for i in range(len(matrix)):
+                total = add_scaled(total, matrix[i, j], load(centered, i, 0))
+            store(scaled, 0, 0, total)
+            for n in range(count):
+                out[uintp(top + n), j] = min(max(scaled[0, n], float32(-CLIP)), float32(CLIP))
 
 
 @_kernel

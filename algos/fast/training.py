@@ -61,31 +61,29 @@ class FastMlp(Mlp, Model):
         deltas, metrics = output_gradient(loss, np.hstack(self._outputs).T, arrays)
         self._outputs, self._taped = [], 0
         turned = [_array(weights.T.shape, weights.T) for weights, _ in self._hidden[1:]]
-        totals = [(_array(weights.shape), _array(bias.shape)) for weights, bias in self._hidden]
-        head = _array(self._head.shape)
+        above = [*turned, self._head]
+        first, *later = (_array(weights.shape) for weights in (self._hidden[0][0], *above))
+        biases = [_array(bias.shape) for _, bias in self._hidden]
         for start in range(0, len(deltas), BLOCK):
             delta = np.ascontiguousarray(deltas[start : start + BLOCK])
-            count, above = len(delta), [*turned, self._head]
-            inputs = [buffer[start : start + count] for buffer in self._tape]
-            kernels.accumulate(delta, inputs[-1], head)
-            for layer, (weights, bias) in reversed(list(enumerate(totals))):
-                later, delta = delta, self._deltas[layer][:count]
-                kernels.backward(later, above[layer], inputs[layer + 1], delta)
-                kernels.accumulate(inputs[layer], delta, weights)
-                kernels.accumulate(ONES[:count], delta, bias)
-        totals.append((head.T, deltas.sum(0)[None]))
+            count = len(delta)
+            for layer in reversed(range(len(above))):
+                inputs = self._tape[layer + 1][start : start + count]
+                kernels.accumulate(delta, inputs, later[layer])  # deltas have the more zeros
+                given, delta = delta, self._deltas[layer][:count]
+                kernels.backward(given, above[layer], inputs, delta)
+                kernels.accumulate(ONES[:count], delta, biases[layer])
+            kernels.accumulate(self._tape[0][start : start + count], delta, first)
+        totals = zip([first.T, *later], [*biases, deltas.sum(0)[None]], self._shapes, strict=True)
         parts = []
-        for (weights, bias), (m, n) in zip(totals, self._shapes, strict=True):
-            parts += [weights[:m, :n].T.ravel(), bias[0, :n]]
+        for weights, bias, (m, n) in totals:
+            parts += [weights[:n, :m].ravel(), bias[0, :n]]
         return Gradient(np.concatenate(parts), metrics)
 
     def rescale(self, scaling: Scaling) -> None:
         super().rescale(scaling)
-        center, matrix = scaling.center[None], scaling.matrix
-        self._whitening = matrix.ndim == 2 and (
-            _array(center.shape, center),
-            _array((len(matrix), LANES), matrix),
-        )
+        full = scaling.matrix.ndim == 2
+        self._whitening = full and (scaling.center[None].copy(), scaling.matrix.copy())
 
     def _load(self, weights: np.ndarray) -> None:
         super()._load(weights)
