@@ -69,9 +69,9 @@ class FastMlp(Mlp, Model):
             count = len(delta)
             for layer in reversed(range(len(above))):
                 inputs = self._tape[layer + 1][start : start + count]
-                kernels.accumulate(delta, inputs, later[layer])  # deltas have the more zeros
                 given, delta = delta, self._deltas[layer][:count]
-                kernels.backward(given, above[layer], inputs, delta)
+                kernels.backward(given, above[layer], inputs, delta)  # first: it reads in order
+                kernels.accumulate(given, inputs, later[layer])  # deltas have the more zeros
                 kernels.accumulate(ONES[:count], delta, biases[layer])
             kernels.accumulate(self._tape[0][start : start + count], delta, first)
         totals = zip([first.T, *later], [*biases, deltas.sum(0)[None]], self._shapes, strict=True)
