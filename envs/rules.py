@@ -26,7 +26,7 @@ HIT_REWARD = 500.0
 LOSS_PENALTY = 2000.0
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy")
 def serve(
     games: np.ndarray,
     which: np.ndarray,
@@ -50,7 +50,7 @@ def serve(
             views[i, column] = game[column]
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, error_model="numpy")
 def advance(
     games: np.ndarray, actions: np.ndarray, views: np.ndarray, rewards: np.ndarray, lost: np.ndarray
 ) -> None:
@@ -59,11 +59,11 @@ def advance(
         if not 0 <= action <= 2:
             raise ValueError("circular pong's actions are 0, 1 and 2")
     for i in range(len(games)):
-        game = games[i]
         cos, sin = COSINES[actions[i]], SINES[actions[i]]
-        ux = cos * game[PADDLE_X] - sin * game[PADDLE_Y]
-        uy = sin * game[PADDLE_X] + cos * game[PADDLE_Y]
-        x, y, px, py = game[BALL_X], game[BALL_Y], game[HEADING_X], game[HEADING_Y]
+        ux = cos * games[i, PADDLE_X] - sin * games[i, PADDLE_Y]
+        uy = sin * games[i, PADDLE_X] + cos * games[i, PADDLE_Y]
+        x, y = games[i, BALL_X], games[i, BALL_Y]
+        px, py = games[i, HEADING_X], games[i, HEADING_Y]
 
         # In the paddle's frame: how far the ball flies to the paddle's line, and where it lands.
         approach = px * ux + py * uy
@@ -80,9 +80,10 @@ def advance(
         rewards[i] = 1 / (1 + math.sqrt((ux - x) ** 2 + (uy - y) ** 2)) + HIT_REWARD * hit
         lost[i] = x * x + y * y > 1
 
-        game[PADDLE_X], game[PADDLE_Y] = ux, uy
-        game[BALL_X], game[BALL_Y], game[HEADING_X], game[HEADING_Y] = x, y, px, py
-        game[SCORE] += rewards[i] - LOSS_PENALTY * lost[i]
-        game[HITS] += hit
+        games[i, PADDLE_X], games[i, PADDLE_Y] = ux, uy
+        games[i, BALL_X], games[i, BALL_Y] = x, y
+        games[i, HEADING_X], games[i, HEADING_Y] = px, py
+        games[i, SCORE] += rewards[i] - LOSS_PENALTY * lost[i]
+        games[i, HITS] += hit
         for column in range(SEEN):
-            views[i, column] = game[column]
+            views[i, column] = games[i, column]

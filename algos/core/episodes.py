@@ -35,17 +35,20 @@ def _follow(
     whole: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     sample, ends = np.empty((3, rewards.size)), np.empty((rewards.size, 2))
-    steps = episodes = 0
+    steps, episodes = np.uintp(0), 0
     for t in range(len(rewards)):
-        for i, total in enumerate(totals):
+        for i in range(len(totals)):
             if real[t, i]:
                 reward, discount = rewards[t, i], discounts[t, i]
-                so_far = total[1] + reward
+                so_far = totals[i, 1] + reward
                 sample[0, steps], sample[1, steps], sample[2, steps] = reward, discount, so_far
-                total[0], total[1], total[2] = total[0] + reward, so_far * discount, total[2] + 1
-                steps += 1
+                totals[i, 0] += reward
+                totals[i, 1] = so_far * discount
+                totals[i, 2] += 1
+                steps += np.uintp(1)
             if ended[t, i]:
-                ends[episodes, 0], ends[episodes, 1] = total[0], total[2]
+                ends[episodes, 0], ends[episodes, 1] = totals[i, 0], totals[i, 2]
                 episodes += whole[i]
-                total[:], whole[i] = 0, True
+                totals[i, 0] = totals[i, 1] = totals[i, 2] = 0
+                whole[i] = True
     return sample[:, :steps], ends[:episodes]

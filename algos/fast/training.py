@@ -64,8 +64,9 @@ class FastMlp(Mlp, Model):
         above = [*turned, self._head]
         first, *later = (_array(weights.shape) for weights in (self._hidden[0][0], *above))
         biases = [_array(bias.shape) for _, bias in self._hidden]
+        by_row = np.stack(tuple(deltas.T), axis=1)  # far quicker than ascontiguousarray
         for start in range(0, len(deltas), BLOCK):
-            delta = np.ascontiguousarray(deltas[start : start + BLOCK])
+            delta = by_row[start : start + BLOCK]
             count = len(delta)
             for layer in reversed(range(len(above))):
                 inputs = self._tape[layer + 1][start : start + count]
