@@ -1,7 +1,6 @@
 """A batch of games and what the player sees of them: the core of both Gymnasium envs."""
 
 import importlib
-import math
 from functools import cache
 from typing import Any
 
@@ -32,10 +31,12 @@ class Games:
         self, which: np.ndarray, rng: np.random.Generator, options: dict[str, Any] | None = None
     ) -> None:
         """Begin new games at the indices `which`, from the angles in `options` or random ones."""
-        options = options or {}
-        angles = [float(options.get(name, math.nan)) for name in ("paddle_angle", "ball_angle")]
+        angles = np.full((2, len(which)), np.nan)
+        if options:
+            angles[0] = options.get("paddle_angle", np.nan)
+            angles[1] = options.get("ball_angle", np.nan)
         self.observations = seen = self.observations.copy()
-        _rules().serve(self.state, which, rng.random((2, len(which))), *angles, seen)
+        _rules().serve(self.state, which, angles, rng.random(angles.shape), seen)
         if self.classic:
             games = self.state[which]
             first = _frame(games, games)

@@ -28,20 +28,18 @@ LOSS_PENALTY = 2000.0
 
 @numba.njit(cache=True, error_model="numpy")
 def serve(
-    games: np.ndarray,
-    which: np.ndarray,
-    draws: np.ndarray,
-    paddle_angle: float,
-    ball_angle: float,
-    views: np.ndarray,
+    games: np.ndarray, which: np.ndarray, angles: np.ndarray, draws: np.ndarray, views: np.ndarray
 ) -> None:
     """Begin new games in the rows `which`, each with its ball on the rim, heading for the centre.
 
-    An angle of NaN is random, by the uniform `draws` [2, len(which)].
+    `angles` [2, len(which)] are the paddles' and the balls'. A NaN leaves it to a uniform draw.
     """
     for n, i in enumerate(which):
-        paddle = 2 * math.pi * draws[0, n] if math.isnan(paddle_angle) else paddle_angle
-        ball = paddle + math.pi * (draws[1, n] + 0.5) if math.isnan(ball_angle) else ball_angle
+        paddle, ball = angles[0, n], angles[1, n]
+        if math.isnan(paddle):
+            paddle = 2 * math.pi * draws[0, n]
+        if math.isnan(ball):
+            ball = paddle + math.pi * (draws[1, n] + 0.5)
         game, x, y = games[i], math.cos(ball), math.sin(ball)
         game[PADDLE_X], game[PADDLE_Y] = math.cos(paddle), math.sin(paddle)
         game[BALL_X], game[BALL_Y], game[HEADING_X], game[HEADING_Y] = x, y, -x, -y

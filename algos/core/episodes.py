@@ -10,7 +10,7 @@ from .returns import Rollout
 
 class Episodes:
     def __init__(self, envs: int, whole: bool) -> None:
-        """`whole` says whether the episodes under way are at their start. Only such are reported."""
+        """Unless `whole`, the first episodes are under way already, and are not reported."""
         self._totals = np.zeros((envs, 3))  # return, discounted return and length
         self._whole = np.full(envs, whole)
 
