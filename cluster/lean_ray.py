@@ -20,6 +20,8 @@ NO_DASHBOARD_AGENT = [
     "--metrics_export_port=-1",
 ]
 NO_RUNTIME_ENV_AGENT = [f"--runtime_env_agent_command={IDLE_AGENT}", "--runtime_env_agent_port=-1"]
+# A fork is quick, and `ray.init` would wait for processes that are started ahead of time.
+ON_DEMAND = ["--num_prestart_python_workers=0", "--maximum_startup_concurrency=64"]
 
 
 @contextmanager
@@ -31,6 +33,7 @@ def lean(forking: Sequence[str], runtime_envs: bool) -> Iterator[None]:
         if kind == ray_constants.PROCESS_TYPE_RAYLET:
             command = [_with_forking(word, forking) for word in command] + NO_DASHBOARD_AGENT
             command += [] if runtime_envs else NO_RUNTIME_ENV_AGENT
+            command += ON_DEMAND if forking else []
         elif kind == ray_constants.PROCESS_TYPE_LOG_MONITOR:
             command[2:2] = forking  # after `python -u`
         return start_process(command, kind, *rest, **more)

@@ -155,7 +155,7 @@ def _engine(
     from .supervisor import Supervisor
 
     workers = config.run.workers or 0
-    # Ray starts a process ahead of time for each CPU, so count the server and the evaluator.
+    # Without a nursery Ray starts a process early for each CPU, so count server and evaluator.
     own = ray_session(launch.address, workers + 2, workers, launch.forking, runtime_envs=False)
     with (
         nullcontext(launch.session) if launch.session else own as session,

@@ -55,6 +55,8 @@ def test_multi_discrete_entries_are_independent():
     chosen, entropy = space.judge(logits, tensor([[0, 2]]), 0)
     assert (chosen.item(), entropy.item()) == approx((log(0.25 / 3), ENTROPY + log(3)))
     assert space.decode(space.mode(np.array([[2, 1, 7, 8, 9]]))).tolist() == [[10, 22]]
+    scores, noise = np.float32([[-2, -1, -7, -8, -9]] * 2), np.float32([[0] * 5, [2, 0, 0, 3, 3]])
+    assert space.sample(scores, noise).tolist() == [[1, 0], [0, 1]]
 
 
 def test_gaussian_density_and_bounds():

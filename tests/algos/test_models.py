@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from rondel.algos.core.autograd import Autograd
+from rondel.algos.core.normalizer import Scaling
 from rondel.algos.core.policy import Policy
 from rondel.algos.core.simulation import Simulation
 from rondel.algos.fast import kernels
@@ -51,6 +52,15 @@ def test_the_kernels_equal_dense_products(rows, width):
     np.testing.assert_allclose(out, left @ weights * (right > 0), atol=1e-4)
     kernels.accumulate(left, right, total)
     np.testing.assert_allclose(total, weights + left.T @ right, atol=1e-4)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(0, 3), (1, 1), (130, 6), (65, 64)])
+def test_the_whitening_kernel_equals_the_scaling(rows, width):
+    rng = np.random.default_rng(0)
+    shapes = (rows, width), (1, width), (width, width)
+    inputs, center, matrix = (3 * rng.standard_normal(shape, np.float32) for shape in shapes)
+    kernels.whiten(inputs, center, matrix, out := np.empty_like(inputs))
+    np.testing.assert_allclose(out, Scaling(center, matrix, 0, 1).apply(inputs), atol=1e-3)
 
 
 def test_a_policy_computes_what_was_trained():

@@ -44,11 +44,12 @@ def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path):
     assert not list(home.iterdir())
     homes = [path.read_text() for path in tmp_path.glob("home-*")]
     assert homes == [str(home)] * 3, "the driver, the worker and the evaluator"
+    assert re.search(r"pid=\d+.*the witness is here", output), "an actor's print is passed on"
     assert "no episode has ended yet" in output and summary("run")["env_steps"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_the_whole_group_saves_and_leaves_no_process(number):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_to_the_whole_group_saves_if_it_can_and_leaves_no_process(number):
     command = ["train", "--workers", "1", "--seconds", "300", "--checkpoint-seconds", "300"]
     with psutil.Popen(
         [*RONDEL, *command, "--out", "run"], start_new_session=True, stdout=subprocess.DEVNULL
@@ -56,7 +57,8 @@ def test_a_signal_to_the_whole_group_saves_and_leaves_no_process(number):
         steps = wait_for(lambda: curve("run", "time/fps")[2:])[-1][0]
         family = run.children(recursive=True)
         os.killpg(run.pid, number)
-        assert run.wait(60) == 128 + number
-    assert summary("run")["status"] == "interrupted"
-    assert places.load("run").state["env_steps"] >= steps
+        status = run.wait(60)
+    if number != signal.SIGKILL:
+        assert (status, summary("run")["status"]) == (128 + number, "interrupted")
+        assert places.load("run").state["env_steps"] >= steps
     wait_for(lambda: not any(map(alive, family)), seconds=5)

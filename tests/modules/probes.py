@@ -151,10 +151,11 @@ class Faulty(Noise):
 
 
 class Witness(Noise):
-    """Writes down the HOME of each process that makes it."""
+    """Writes down the HOME of each process that makes it, and says so."""
 
     def __init__(self, folder):
         Path(folder, f"home-{os.getpid()}").write_text(os.environ["HOME"])
+        print("the witness is here")
 
 
 def tiny_network(space):
