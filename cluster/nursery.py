@@ -27,7 +27,8 @@ import psutil
 @contextmanager
 def nursery(modules: Sequence[str], environ: Mapping[str, str]) -> Iterator[list[str]]:
     """Yields arguments for Python, after which a script runs with `modules` imported already."""
-    if sys.platform != "linux":  # elsewhere, system libraries do not survive a fork
+    # Other systems' libraries do not survive a fork, and a socket's path must be short.
+    if sys.platform != "linux" or len(os.fsencode(tempfile.gettempdir())) > 80:
         yield []
         return
     with tempfile.TemporaryDirectory(prefix="rondel-") as folder:  # closed to other users
@@ -87,7 +88,9 @@ def _fork_on_call(listener: socket.socket) -> socket.socket:
 def _stand_in(caller: socket.socket) -> None:
     """Take on the caller's arguments and environment, and end when it does."""
     with caller.makefile() as lines:
-        sys.argv, environ = json.loads(lines.readline())
+        (python, *sys.argv), environ = json.loads(lines.readline())
+    if (python, environ.get("PYTHONPATH")) != (sys.executable, os.environ.get("PYTHONPATH")):
+        os._exit(0)  # it has a runtime env with other code, and must start the ordinary way
     caller.sendall(b"\n")
     os.environ.clear()
     os.environ.update(environ)
@@ -98,9 +101,17 @@ def _stand_in(caller: socket.socket) -> None:
     def follow() -> None:
         with suppress(OSError):
             caller.recv(1)
-        os._exit(1)
+        os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=follow, daemon=True).start()
+
+
+def _reseed() -> None:
+    """Python does this for its own generator."""
+    if generator := sys.modules.get("numpy.random"):
+        generator.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
 
 
 if __name__ == "__main__":
@@ -109,4 +120,5 @@ if __name__ == "__main__":
     with socket.socket(fileno=_descriptor) as _listener:
         _caller = _fork_on_call(_listener)
     _stand_in(_caller)
+    _reseed()
     runpy.run_path(sys.argv[0], run_name="__main__")

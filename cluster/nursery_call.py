@@ -7,11 +7,11 @@ import sys
 from contextlib import suppress
 
 if __name__ == "__main__":
-    _address, *_arguments = sys.argv[1:]
+    _address, _command = sys.argv[1], [sys.executable, *sys.argv[2:]]
     with suppress(OSError), socket.socket(socket.AF_UNIX) as _nursery:
         _nursery.connect(_address)
-        _nursery.sendall(json.dumps([_arguments, dict(os.environ)]).encode() + b"\n")
+        _nursery.sendall(json.dumps([_command, dict(os.environ)]).encode() + b"\n")
         if _nursery.recv(1):
             _nursery.recv(1)
             sys.exit()
-    os.execv(sys.executable, [sys.executable, *_arguments])  # the nursery has died
+    os.execv(sys.executable, _command)  # the nursery has died, or declined

@@ -11,6 +11,8 @@ from .drawing import Painter
 from .games import Games, observation_space
 from .single import CircularPong
 
+NO_LIMIT = 2**62
+
 
 class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
     """`num_envs` games of `CircularPong` in one kernel call, in any of the autoreset modes."""
@@ -31,7 +33,7 @@ class CircularPongVector(VectorEnv[np.ndarray, np.ndarray, np.ndarray]):
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._mode = AutoresetMode(autoreset_mode)
         self.metadata = {**CircularPong.metadata, "autoreset_mode": self._mode}
-        self._limit = max(max_episode_steps or 0, 0) or 2**62
+        self._limit = min(max(max_episode_steps or 0, 0) or NO_LIMIT, NO_LIMIT)
         self._games = Games(num_envs, classic)
         self._clock, self._deadlines = 0, np.full(num_envs, self._limit)
         self._all = np.ones(num_envs, bool)

@@ -134,7 +134,7 @@ class NativeBatch(Batch):
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
 
     def _reset(self, seeds: list[int]) -> None:
-        self.rows = self.spaces.observations.pack(self._env.reset(seed=seeds[0])[0])
+        self.rows = self._pack(self._env.reset(seed=seeds[0])[0])
         self._real = np.ones(self.size, bool)
         self.calls += 1
 
@@ -143,8 +143,10 @@ class NativeBatch(Batch):
         self.calls += 1
         terminated = np.array(terminated, bool)
         ended = np.logical_or(terminated, truncated)
-        self.rows = self.spaces.observations.pack(observations)
+        self.rows = self._pack(observations)
         step = Step(self.rows, np.array(rewards, np.float64), terminated, ended, self._real)
+        if not step.rewards.shape == terminated.shape == ended.shape == (self.size,):
+            raise RondelError(f"a vector env's rewards and flags need the shape ({self.size},)")
         if self._mode is AutoresetMode.NEXT_STEP:
             self._real = ~ended
         elif self._mode is AutoresetMode.SAME_STEP and ended.any():
@@ -157,8 +159,14 @@ class NativeBatch(Batch):
     def restart(self, mask: np.ndarray) -> None:
         if mask.any():
             observations, _ = self._env.reset(options={"reset_mask": mask.copy()})
-            self.rows = self.spaces.observations.pack(observations)
+            self.rows = self._pack(observations)
             self._real = self._real | mask
+
+    def _pack(self, observations: Any) -> np.ndarray:
+        rows = self.spaces.observations.pack(observations)
+        if len(rows) != self.size:
+            raise RondelError(f"a vector env of {self.size} envs gave {len(rows)} observations")
+        return rows
 
     def _final_rows(self, final: Any, ended: np.ndarray) -> np.ndarray:
         if isinstance(final, dict | tuple):

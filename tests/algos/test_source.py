@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import Env
 from gymnasium.spaces import Box, Discrete, MultiBinary, Text
+from gymnasium.wrappers.vector import TransformObservation, TransformReward
 from pytest import approx
 
 from rondel import RondelError
@@ -146,3 +147,14 @@ def test_evaluation_honours_a_factorys_long_time_limit_and_a_single_instance():
 )
 def test_the_channels_of_an_image_are_found(shape, axes):
     assert Observations(Box(0, 255, shape, np.uint8)).leaves[0].image_axes == axes
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "message"),
+    [(TransformReward, "rewards and flags need"), (TransformObservation, "gave 1 observations")],
+)
+def test_a_vector_env_that_gives_too_few_rows_is_refused(wrapper, message):
+    batch = NativeBatch(wrapper(gymnasium.make_vec("CartPole-v1", 3), lambda rows: rows[:1]))
+    with pytest.raises(RondelError, match=message):
+        batch.reset(np.random.SeedSequence(0))
+        batch.step(np.zeros((3, 1), int))

@@ -11,6 +11,7 @@ import numpy as np
 import probes
 import psutil
 import pytest
+import ray
 
 from rondel import RondelError, load_policy
 from rondel.cluster import places
@@ -21,7 +22,7 @@ from rondel.cluster.reports import Report
 from rondel.cluster.run import Launch, train
 from rondel.cluster.supervisor import Supervisor
 from tests.drills import journal
-from tests.support import curve, events, summary, titled
+from tests.support import curve, events, summary, titled, wait_for
 
 SMALL = {"workers": 2, "envs": 4, "rollout": 8, "hidden": [8], "seed": 0}
 
@@ -63,6 +64,13 @@ class Live:
     def until_all_push(self, workers=2):
         return self.until(lambda report: len(report.tally.steps) == workers)
 
+    def until_one_goes_on_alone(self):
+        """While nobody polls, a replacement is not set up."""
+        wait_for(lambda: [*self._supervisor.poll(), self.start.history.restarts][-1], pause=0)
+        report = self._supervisor._keeper.server.report
+        ray.get(report.remote())  # covers the time before the failure
+        wait_for(lambda: len(ray.get(report.remote())[0].tally.steps) == 1)
+
 
 def actors(kind):
     return titled(psutil.Process().children(recursive=True), kind)
@@ -92,8 +100,8 @@ def test_dqn_learns_an_env_that_only_this_process_has_registered(run):
 
 
 def test_lock_step_repeats_bit_for_bit_with_and_without_ray(run):
-    for name, ray in (("a", True), ("b", True), ("c", False)):
-        run(name, env="CartPole-v1", sync=True, steps=5000, ray=ray)
+    for name, on_ray in (("a", True), ("b", True), ("c", False)):
+        run(name, env="CartPole-v1", sync=True, steps=5000, ray=on_ray)
     first, again, simulated = (places.load(name).state for name in "abc")
     np.testing.assert_equal(first, again)
     np.testing.assert_equal(first, simulated)
@@ -130,8 +138,7 @@ def test_eight_workers_share_the_cores_and_a_slowed_server_gets_no_queue(session
 )
 def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, message):
     with closing(Live(session, sync=sync, worker_timeout=6, **faulty(fault))) as live:
-        live.until(lambda _: live.start.history.restarts)
-        live.until(lambda report: len(report.tally.steps) == 1)  # the other one goes on
+        live.until_one_goes_on_alone()
         state = live.until_all_push().state
     (warning,) = (r.message for r in caplog.records if r.levelno == logging.WARNING)
     assert warning.startswith("worker") and message in warning
