@@ -15,8 +15,8 @@ pong:
       system: sb3
       algorithm: A2C
       seconds: 60
-      seeds: 3
-      wide: {seconds: 40}
+      seeds: 10
+      wide: {seconds: 30, seeds: 3}
       hidden: [64, 64]
       settings:
         n_steps: 16
@@ -31,6 +31,8 @@ pong:
       system: sb3
       algorithm: DQN
       seconds: 40
+      seeds: 3
+      wide: {seeds: 1}
       hidden: [64, 64]
       exploration_steps: 500000
       replay_ratio: 2
