@@ -16,6 +16,7 @@ a3c:
   entropy_weight: 0.005
   advantage_floor: 0
 
+# Its policy drifts for as long as the rate lets it, in swings that outlast a short mean.
 dqn:
   envs: 512
   stagger: 200
@@ -26,7 +27,9 @@ dqn:
   gamma_start: 0.97
   anneal_updates: 2000
   lr: 5e-3
-  lr_decay_updates: 700
+  lr_decay_updates: 400
+  lr_floor: 0.005
+  average_share: 0.3
   beta1: 0.8
   epsilon_end: 0.05
   epsilon_spread: 3
