@@ -17,7 +17,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -50,16 +50,22 @@ def nursery(modules: Sequence[str], environ: Mapping[str, str]) -> Iterator[list
             try:
                 yield ["-I", "-S", str(Path(__file__).with_name("nursery_call.py")), address]
             finally:
-                for member in family(process):
-                    with suppress(psutil.Error):
-                        member.kill()
+                kill(families([process]))
 
 
-def family(process: psutil.Process) -> list[psutil.Process]:
-    """A process and its descendants, if it still exists."""
-    with suppress(psutil.Error):
-        return [process, *process.children(recursive=True)]
-    return []
+def families(roots: Iterable[psutil.Process]) -> list[psutil.Process]:
+    """Those of `roots` that still exist, and their descendants."""
+    members = []
+    for root in roots:
+        with suppress(psutil.Error):
+            members += [root, *root.children(recursive=True)]
+    return members
+
+
+def kill(processes: Iterable[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def _import(path: list[str], modules: list[str]) -> None:

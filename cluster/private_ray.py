@@ -6,13 +6,13 @@ import secrets
 import site
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
 import psutil
 
-from .nursery import family
+from .nursery import families, kill
 
 OBJECT_STORE_BYTES = 512 * 2**20
 QUIET = {
@@ -63,11 +63,9 @@ def private_ray(cpus: int, forking: Sequence[str], runtime_envs: bool) -> Iterat
 def _shut_down(others: set[psutil.Process]) -> None:
     import ray
 
-    ours = [one for child in set(psutil.Process().children()) - others for one in family(child)]
+    ours = families(set(psutil.Process().children()) - others)
     ray.shutdown()
-    for process in ours:
-        with suppress(psutil.Error):
-            process.kill()
+    kill(ours)
 
 
 @contextmanager
