@@ -11,6 +11,7 @@ from .checkpoint import Checkpoint
 from .folder import RunFolder
 from .reports import Clip, Evaluation, News, Report
 from .settings import RunSettings
+from .speedometer import Speedometer
 
 log = logging.getLogger("rondel")
 
@@ -51,7 +52,8 @@ class Recorder:
         self._events.describe(checkpoint.config)
         self._progress = Progress(best=history.best_eval_return)
         self._non_finite = checkpoint.state.get("non_finite", 0)  # as of the latest update
-        self._saved = self._reported = float("-inf")
+        self._speedometer = Speedometer()
+        self._saved = float("-inf")
         self.finished = self.reached = False
 
     def take(self, news: News) -> None:
@@ -99,9 +101,8 @@ class Recorder:
         self.finished = report.finished
         self._check_finite(before, state)
         now, progress = time.monotonic(), self._progress
-        elapsed, self._reported = now - self._reported, now
         if report.tally.steps:
-            self._curves(report, elapsed)
+            self._curves(report, self._speedometer.read(report.tally, now))
         progress.scalars["cluster/workers"] = report.workers
         progress.env_steps, progress.updates = state["env_steps"], state["updates"]
         progress.seconds, progress.reached = report.seconds, self.reached
@@ -110,7 +111,7 @@ class Recorder:
         if now - self._saved >= self._settings.checkpoint_seconds:
             self.save("running")
 
-    def _curves(self, report: Report, elapsed: float) -> None:
+    def _curves(self, report: Report, speeds: dict[int, float]) -> None:
         state, tally = report.state, report.tally
         scalars = tally.means() | {
             "cluster/workers": report.workers,
@@ -119,12 +120,11 @@ class Recorder:
             "cluster/rollouts_per_push": report.repeats,
             "cluster/restarts": self._history.restarts,
             "train/n_updates": state["updates"],
+            "time/fps": sum(speeds.values()),
         }
-        if 0.1 < elapsed < float("inf"):
-            scalars["time/fps"] = tally.steps.total() / elapsed
-            for slot, steps in tally.steps.items():
-                if slot < MOST_WORKER_CURVES:
-                    scalars[f"workers/{slot:02}_fps"] = steps / elapsed
+        for slot in tally.steps:
+            if slot < MOST_WORKER_CURVES:
+                scalars[f"workers/{slot:02}_fps"] = speeds[slot]
         self._events.scalars(state["env_steps"], scalars)
         if tally.staleness:
             self._events.histogram(state["env_steps"], "cluster/staleness_counts", tally.staleness)

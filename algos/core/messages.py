@@ -41,6 +41,7 @@ class Push(NamedTuple):
     target_version: int
     gradient: Gradient
     steps: int
+    seconds: float  # that they took: since the worker's push before, so waiting counts
     observations: Moments
     rewards: Moments  # of the reward, the discount, and the discounted return so far
     episodes: list[tuple[float, int]]  # the raw return and the length of each one that ended

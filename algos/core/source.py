@@ -1,5 +1,6 @@
 """The gradient source: weights in, one gradient out."""
 
+import time
 from collections.abc import Callable
 from functools import reduce
 
@@ -44,6 +45,7 @@ class Source:
                 scores = np.zeros((batch.size, actions.width), np.float32)
                 batch.step(actions.sample(scores, actions.noise(batch.size, self.rng)))
                 batch.restart(restart_at == t)
+        self._pushed = time.perf_counter()
 
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of `repeats` successive gradients at the snapshot's weights."""
@@ -60,6 +62,7 @@ class Source:
                 rewards.append(self._episodes.follow(rollout, episodes))
         self._sequence += 1
         all_rewards = reduce(Moments.merge, rewards)
+        before, self._pushed = self._pushed, time.perf_counter()
         return Push(
             self.seat,
             self._sequence,
@@ -67,6 +70,7 @@ class Source:
             snapshot.target_version,
             Gradient(reduce(np.add, vectors) / len(vectors) if vectors else None, gradient.metrics),
             int(all_rewards.size),
+            self._pushed - before,
             reduce(Moments.merge, observations),
             all_rewards,
             episodes,

@@ -11,11 +11,13 @@ class Tally:
     def __init__(self) -> None:
         self.staleness: Counter[int] = Counter()  # of the gradients that were used
         self.steps: Counter[int] = Counter()  # by worker slot
+        self.seconds: dict[int, float] = defaultdict(float)  # that those steps took
         self._sums: dict[str, float] = defaultdict(float)
         self._counts: Counter[str] = Counter()
 
     def add_push(self, push: Push) -> None:
         self.steps[push.seat.slot] += push.steps
+        self.seconds[push.seat.slot] += push.seconds
         self.add_metrics(push.gradient.metrics)
         if push.episodes:
             returns, lengths = map(sum, zip(*push.episodes, strict=True))

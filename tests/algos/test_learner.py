@@ -16,7 +16,7 @@ def learner_for(algorithm="a3c", **settings):
 def push(vector, sequence, version=0, slot=0, life=0):
     gradient = Gradient(np.array(vector, np.float32), {})
     seen = Moments.of(np.array([[1.0], [3]]), full=True), Moments.of(np.ones((2, 3)))
-    return Push(Seat(slot, life), sequence, version, 0, gradient, 10, *seen, [])
+    return Push(Seat(slot, life), sequence, version, 0, gradient, 10, 1.0, *seen, [])
 
 
 @pytest.mark.parametrize("aggregate", [1, 3])
