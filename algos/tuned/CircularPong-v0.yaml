@@ -36,6 +36,7 @@ dqn:
   epsilon_hold: 6
   epsilon_steps: 1000000
 
+# Its returns include the random steps, so many of them teach it to leave a margin at the paddle.
 nstep-q:
   envs: 256
   rollout: 16
@@ -44,9 +45,10 @@ nstep-q:
   gamma_start: 0.98
   anneal_updates: 3000
   lr: 5e-3
-  lr_decay_updates: 1500
+  lr_decay_updates: 500
   beta1: 0.85
-  target_updates: 20
-  epsilon_spread: 3
+  target_updates: 5
+  epsilon_end: 0.65
+  epsilon_spread: 1
   epsilon_hold: 6
   epsilon_steps: 700000
