@@ -23,6 +23,7 @@ class History:
     """What a run has done, beyond the learner's state."""
 
     train_seconds: float = 0.0
+    lead_seconds: float = 0.0  # of play before the first updates, from which train_seconds count
     wall_seconds: float = 0.0
     best_eval_return: float | None = None
     last_eval_return: float | None = None

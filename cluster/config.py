@@ -20,7 +20,7 @@ from .settings import FIXED, LIMITS, RunSettings
 from .validation import checked, suggestion
 
 DATA = Path(algos.__file__).parent
-DEFAULT_SECONDS = 600
+DEFAULT_ALGORITHM, DEFAULT_SECONDS = "a3c", 600
 NATIVE_ENVS, PLAIN_ENVS = 64, 16
 
 
@@ -33,7 +33,7 @@ class Config:
     @staticmethod
     def of(values: Mapping[str, Any]) -> Config:
         """From one flat mapping. What it leaves out has the generic default."""
-        name = values.get("algorithm", "a3c")
+        name = values.get("algorithm", DEFAULT_ALGORITHM)
         kind = algorithm_named(name)
         given = _checked(values, name)
         run = {f.name: given.pop(f.name) for f in fields(RunSettings) if f.name in given}
@@ -86,7 +86,7 @@ def resolve(
 ) -> Config:
     """Later layers win: generic defaults, tuned settings, the preset, the file, `settings`."""
     stored = yaml_files.read(file) if file else {}
-    name = settings.get("algorithm") or stored.get("algorithm") or "a3c"
+    name = settings.get("algorithm") or stored.get("algorithm") or DEFAULT_ALGORITHM
     asked = _checked(stored, name, file) | _checked(settings, name)
     base = _preset(preset, name) if preset else {}
     chosen = Config.of(base | asked | {"algorithm": name})

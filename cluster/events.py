@@ -9,6 +9,7 @@ from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import HistogramProto, Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from .folder import EVENTS
 from .tabs import tabs
 
 # Copies of a run fetch a changed file whole, so files are kept small.
@@ -62,9 +63,9 @@ class EventLog:
 
     def _open(self) -> None:
         # Readers take files in order of name, so that must not depend on any machine's clock.
-        names = self._folder.glob(f"events.out.tfevents.{'[0-9]' * 6}.rondel")
+        names = self._folder.glob(EVENTS.format("[0-9]" * 6))
         number = max((int(path.name.split(".")[3]) for path in names), default=0) + 1
-        path = self._folder / f"events.out.tfevents.{number:06}.rondel"
+        path = self._folder / EVENTS.format(f"{number:06}")
         self._file = path.open("xb", buffering=0)
         self._write(Event(file_version="brain.Event:2"))
 

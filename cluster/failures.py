@@ -2,7 +2,7 @@
 
 import re
 
-from ray.exceptions import OutOfMemoryError, RayError, RayTaskError
+from ray.exceptions import ActorUnavailableError, OutOfMemoryError, RayError, RayTaskError
 
 from ..algos.core.errors import RondelError
 
@@ -44,6 +44,8 @@ def describe(error: RayError) -> str:
         return f"raised {type(error.cause).__name__}: {error.cause}{where}"
     if isinstance(error, OutOfMemoryError):
         return "was killed because its node ran out of memory"
-    if re.search(r"node (has died|was terminated|died)|node's death|unavailable", str(error)):
+    if re.search(r"node (has died|was terminated|died)|node's death", str(error)):
         return "was lost with its node"
+    if isinstance(error, ActorUnavailableError):  # Ray has not heard yet which it is
+        return "died or was cut off"
     return "died (its process exited or was killed)"

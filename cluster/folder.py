@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,27 +11,14 @@ from filelock import FileLock, Timeout
 
 from ..algos.core.errors import RondelError
 from . import yaml_files
+from .atomic import write_atomically
 from .checkpoint import Checkpoint
 
 log = logging.getLogger("rondel")
 
 LOCK = ".lock"
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash or a full disk, `path` is as it was before or wholly new."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    except OSError as error:
-        raise RondelError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+JOB = ".job"  # marks the mirror of a job's run
+EVENTS = "events.out.tfevents.{}.rondel"
 
 
 class RunFolder:
@@ -40,6 +26,7 @@ class RunFolder:
         self.path = path
         self.config = path / "config.yaml"
         self.summary = path / "summary.json"
+        self.audit = path / "audit.jsonl"
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -55,16 +42,13 @@ class RunFolder:
             lock.release()
 
     def is_empty(self) -> bool:
-        return not self.path.exists() or all(file.name == LOCK for file in self.path.iterdir())
+        return not self.path.exists() or all(f.name in (LOCK, JOB) for f in self.path.iterdir())
 
     def clear_if_unused(self) -> None:
         """A run that ended before its first checkpoint must not keep its folder from a retry."""
         if not self.checkpoints():
-            for path in (
-                self.config,
-                self.summary,
-                *self.path.glob("events.out.tfevents.*.rondel"),
-            ):
+            events = self.path.glob(EVENTS.format("*"))
+            for path in (self.config, self.summary, self.audit, *events):
                 path.unlink(missing_ok=True)
 
     def write_config(self, values: dict[str, Any]) -> None:

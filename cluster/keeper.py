@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import ray
@@ -15,6 +14,7 @@ from ..algos.core.job import Job
 from ..algos.core.learner import State
 from .checkpoint import History
 from .failures import Strikes, describe
+from .folder import RunFolder
 from .posts import spawn, this_node
 from .reports import News, Report, Rewind
 from .server import Server
@@ -31,12 +31,14 @@ class Keeper:
     heard: set[int]
     serving: bool
 
-    def __init__(self, job: Job, settings: RunSettings, history: History, folder: Path) -> None:
+    def __init__(
+        self, job: Job, settings: RunSettings, history: History, folder: RunFolder
+    ) -> None:
         # The server needs nothing of the user's code, and must not have to import it.
         algorithm = replace(job.algorithm, network=job.algorithm.network and "user")
         self._job = replace(job, algorithm=algorithm, environment=Environment(""))
         self._settings, self._history = replace(settings, env=""), history
-        self._audit = folder.absolute() / "audit.jsonl" if settings.audit else None
+        self._audit = folder.audit.absolute() if settings.audit else None
         self._strikes = Strikes()
         self.latest: Report | None = None
         self.state: State = {}

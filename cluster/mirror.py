@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..algos.core.errors import RondelError
-from .folder import write_atomically
+from .atomic import write_atomically
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .mirror import Upload, repeating
 from .places import job_id
+from .ray_session import ray_session
 
 
 def published_name(job: str) -> str:
@@ -26,10 +27,7 @@ def published(folder: Path) -> Iterator[None]:
     import ray
     from pyarrow.fs import LocalFileSystem
 
-    node = ray._private.worker.global_worker.node
-    if node is None:  # a job that runs without Ray
-        yield
-        return
-    root = Path(node.get_logs_dir_path(), published_name(job))
-    with repeating(Upload(folder, LocalFileSystem(), str(root)).sync):
-        yield
+    with ray_session(None, 0, 0):  # even a job that trains without Ray must ask where the logs are
+        logs = ray._private.worker.global_worker.node.get_logs_dir_path()
+        with repeating(Upload(folder, LocalFileSystem(), f"{logs}/{published_name(job)}").sync):
+            yield

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..algos.core.errors import RondelError
@@ -46,7 +46,7 @@ class Recorder:
         self._folder, self._settings, self._checkpoint = folder, settings, checkpoint
         self._history = history = checkpoint.history
         self._launched, self._watch = launched - history.wall_seconds, watch
-        self._earlier_seconds = history.train_seconds
+        self._earlier = replace(history)
         self._events = EventLog(folder.path)
         self._events.rewind(checkpoint.state.get("env_steps", 0))  # some readers skip the first
         self._events.describe(checkpoint.config)
@@ -71,12 +71,12 @@ class Recorder:
         history, state = self._history, self._checkpoint.state
         self._saved = time.monotonic()
         history.wall_seconds = self._saved - self._launched
-        steps, seconds = state.get("env_steps", 0), history.train_seconds
+        steps, seconds = state.get("env_steps", 0), history.lead_seconds + history.train_seconds
         summary = {
             "status": status,
             "env_steps": steps,
             "updates": state.get("updates", 0),
-            "train_seconds": seconds,
+            "train_seconds": history.train_seconds,
             "wall_seconds": history.wall_seconds,
             "steps_per_second": steps / seconds if seconds else 0.0,
             "best_eval_return": history.best_eval_return,
@@ -97,12 +97,14 @@ class Recorder:
     def _report(self, report: Report) -> None:
         before, state = self._checkpoint.state, report.state
         self._checkpoint.state = state
-        self._history.train_seconds = self._earlier_seconds + report.seconds
+        self._history.train_seconds = self._earlier.train_seconds + report.seconds
         self.finished = report.finished
         self._check_finite(before, state)
         now, progress = time.monotonic(), self._progress
         if report.tally.steps:
             self._curves(report, self._speedometer.read(report.tally, now))
+            lead = max(self._speedometer.seconds - report.seconds, 0)
+            self._history.lead_seconds = self._earlier.lead_seconds + lead
         progress.scalars["cluster/workers"] = report.workers
         progress.env_steps, progress.updates = state["env_steps"], state["updates"]
         progress.seconds, progress.reached = report.seconds, self.reached
@@ -142,11 +144,14 @@ class Recorder:
             )
 
     def _evaluation(self, evaluation: Evaluation) -> None:
-        """The policy that reached the goal stays the best: a luckier small sample proves less."""
+        """The policy that reached the goal is the best: a luckier small sample proves less.
+
+        But an earlier invocation's best, perhaps far beyond this goal, yields only to its better.
+        """
         history, score = self._history, evaluation.score
         history.last_eval_return = score.mean_return
-        best = history.best_eval_return
-        if not self.reached and (evaluation.reached or best is None or score.mean_return >= best):
+        bar = (self._earlier if evaluation.reached else history).best_eval_return
+        if not self.reached and (bar is None or score.mean_return >= bar):
             self._checkpoint.best = evaluation.policy
             history.best_eval_return = self._progress.best = score.mean_return
         self.reached |= evaluation.reached

@@ -12,6 +12,7 @@ from ..algos.core.job import Job
 from ..algos.core.learner import snapshot_of
 from ..algos.core.paths import build_model
 from ..algos.core.policy import Policy
+from ..algos.core.process import process_restored
 from . import places, yaml_files
 from .checkpoint import Checkpoint
 from .config import Config, resumed
@@ -110,8 +111,8 @@ def _run(place: Place, config: Config, job: Job, checkpoint: Checkpoint, launch:
     with StopSignals() as signals, ExitStack() as stack:
         try:
             engine = stack.enter_context(_engine(place, config, job, checkpoint, launch))
-            signals.install()  # Ray has replaced the handler for SIGTERM
             stack.enter_context(published(place.folder.path))
+            signals.install()  # Ray has replaced the handler for SIGTERM
             status = _drive(engine, recorder, signals, place)
         except SystemExit:  # how Ray Tune stops a trial early
             recorder.close(recorder.save("stopped"))
@@ -149,7 +150,7 @@ def _engine(
     if not config.run.ray:
         from .solo import Solo
 
-        with closing(Solo(job, config.run, start, place.folder.path)) as solo:
+        with process_restored(), closing(Solo(job, config.run, start, place.folder)) as solo:
             yield solo
         return
     from .supervisor import Supervisor
@@ -159,6 +160,6 @@ def _engine(
     own = ray_session(launch.address, workers + 2, workers, launch.forking, runtime_envs=False)
     with (
         nullcontext(launch.session) if launch.session else own as session,
-        closing(Supervisor(job, config.run, start, place.folder.path, session)) as supervisor,
+        closing(Supervisor(job, config.run, start, place.folder, session)) as supervisor,
     ):
         yield supervisor

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 from ..algos.core.job import Job
 from ..algos.core.learner import policy_of
@@ -11,6 +10,7 @@ from ..algos.core.simulation import Simulation
 from .audit import Audit
 from .checkpoint import Checkpoint
 from .examiner import Examiner
+from .folder import RunFolder
 from .reports import News, Report
 from .settings import RunSettings
 from .stint import Stint
@@ -21,7 +21,9 @@ LEAST_GAP, GAP_SHARE = 50, 0.1
 
 
 class Solo:
-    def __init__(self, job: Job, settings: RunSettings, start: Checkpoint, folder: Path) -> None:
+    def __init__(
+        self, job: Job, settings: RunSettings, start: Checkpoint, folder: RunFolder
+    ) -> None:
         workers, history = settings.workers or 1, start.history
         prepare_process(job, history.lives)
         history.lives += 1  # the evaluator's, so that the workers get the same streams as on Ray
@@ -30,7 +32,7 @@ class Solo:
         self._learner = learner = self._simulation.learner
         self._examiner = Examiner(job, settings)
         self._stint = Stint(settings, learner.counters)
-        self._audit = Audit(folder / "audit.jsonl", learner) if settings.audit else None
+        self._audit = Audit(folder.audit, learner) if settings.audit else None
         self._evaluate_at = learner.counters.applied + LEAST_GAP
 
     def poll(self) -> Iterator[News]:

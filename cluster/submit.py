@@ -19,7 +19,7 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from ..algos.core.errors import RondelError
 from .failures import missing_module
-from .folder import RunFolder
+from .folder import JOB, RunFolder
 from .mirror import Download
 from .publishing import published_name
 from .ray_session import TOKEN_ADVICE
@@ -30,7 +30,7 @@ log = logging.getLogger("rondel")
 POLL_SECONDS = 1.0
 TIMEOUT_SECONDS = 10
 PATIENCE_SECONDS = 120  # for a dashboard that stops answering
-MARKER = ".job"
+TIME_TO_SAVE = {"RAY_JOB_STOP_WAIT_TIME_S": "60"}  # by default Ray kills a job 3 s after `stop`
 
 
 class Cluster:
@@ -55,7 +55,7 @@ class Cluster:
             return self._client.submit_job(
                 entrypoint=shlex.join(["exec", "python", "-m", "rondel", *arguments]),
                 submission_id=f"rondel-{secrets.token_hex(4)}",
-                runtime_env={"working_dir": staging},
+                runtime_env={"working_dir": staging, "env_vars": TIME_TO_SAVE},
             )
 
     def stop(self, job: str) -> None:
@@ -138,7 +138,7 @@ class Cluster:
 @contextmanager
 def mirror_folder(path: Path, may_exist: bool) -> Iterator[Path]:
     """Hold `path` for a job's mirror. Yields the file in which to record the job's id."""
-    folder, marker = RunFolder(path), path / MARKER
+    folder, marker = RunFolder(path), path / JOB
     if not (folder.is_empty() or (may_exist and marker.exists())):
         raise RondelError(
             f"{path} is not empty, and is no mirror of this run: choose another --out"

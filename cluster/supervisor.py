@@ -3,7 +3,6 @@
 import logging
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from ..algos.core.messages import Seat
 from .actors import Brief, Evaluator, Worker
 from .agenda import Agenda
 from .checkpoint import Checkpoint
+from .folder import RunFolder
 from .keeper import Keeper
 from .posts import Post, this_node
 from .ray_session import Session
@@ -33,7 +33,12 @@ LEAST_STEPS = 100  # of each env, for a worker to count as having worked
 
 class Supervisor:
     def __init__(
-        self, job: Job, settings: RunSettings, start: Checkpoint, folder: Path, session: Session
+        self,
+        job: Job,
+        settings: RunSettings,
+        start: Checkpoint,
+        folder: RunFolder,
+        session: Session,
     ) -> None:
         self._job, self._settings, self._start, self._session = job, settings, start, session
         self._brief = Brief(cloudpickle.dumps((job, settings)), session)
@@ -64,6 +69,8 @@ class Supervisor:
         for owner in map(pending.__getitem__, ready):
             yield from self._from_server() if owner is keeper else self._from_post(owner)
         yield from keeper.check()
+        if not keeper.state:  # no report will come until a worker has given initial weights
+            self._replace_overdue(self._workers)
 
     def stop(self) -> Iterator[News]:
         self._stopping = True
@@ -94,7 +101,7 @@ class Supervisor:
             ray.kill(actor)
 
     def _survey(self) -> int:
-        """Hire for any new room, and report on placement. Returns how many workers fit."""
+        """Hire for any new room. Returns how many workers fit."""
         self._surveyed = time.monotonic()
         resources = ray.cluster_resources()
         room = int(resources.get("CPU", 0))
@@ -106,10 +113,10 @@ class Supervisor:
         for slot in range(len(self._workers), self._settings.workers or max(room, 1)):
             self._workers.append(Post(Worker, slot, options, self._brief, self._start.history))
         if not self._session.own:
-            self._announce()
+            self._warn_of_waiting()
         return min(room, len(self._workers))
 
-    def _announce(self) -> None:
+    def _warn_of_waiting(self) -> None:
         now = time.monotonic()
         waiting = sum(post.node is None and now - post.called > 10 for post in self._workers)
         if waiting and waiting != self._waiting:
@@ -118,10 +125,12 @@ class Supervisor:
                 "and will start when nodes join"
             )
         self._waiting = waiting
-        for post in self._workers:
-            if post.ready and self._placed.get(post.seat.slot) != post.node:
-                self._placed[post.seat.slot] = str(post.node)
-                log.info(f"worker {post.seat.slot} runs on {post.node}")
+
+    def _put_to_work(self, post: Post) -> None:
+        post.call("run", self._keeper.server)
+        if not self._session.own and self._placed.get(post.seat.slot) != post.node:
+            self._placed[post.seat.slot] = str(post.node)
+            log.info(f"worker {post.seat.slot} runs on {post.node}")
 
     def _start_server(self) -> None:
         """From the checkpoint. Only a new run asks a worker for initial weights."""
@@ -137,7 +146,7 @@ class Supervisor:
         server = self._keeper.server
         for post in self._workers:
             if post.idle:
-                post.call("run", server)
+                self._put_to_work(post)
         if self._evaluator.idle and self._keeper.seconds and not self._agenda.resting():
             if self._agenda.take_clip():
                 self._evaluator.call("film", server)
@@ -154,8 +163,12 @@ class Supervisor:
                 excused = post.seat.life in self._keeper.heard or not isinstance(news, Report)
                 if post.ready and excused:
                     post.heard = time.monotonic()
-                if post.overdue(timeout := self._settings.worker_timeout):
-                    self._replace(post, f"is hung or cut off (worker_timeout is {timeout:g} s)")
+            self._replace_overdue(posts)
+
+    def _replace_overdue(self, posts: list[Post]) -> None:
+        for post in posts:
+            if post.overdue(timeout := self._settings.worker_timeout):
+                self._replace(post, f"is hung or cut off (worker_timeout is {timeout:g} s)")
 
     def _from_post(self, post: Post) -> Iterator[News]:
         if post.pending is None or not ray.wait([post.pending], timeout=0)[0]:

@@ -1,4 +1,4 @@
-"""Settings × seeds through Ray Tune. Each trial is an ordinary run folder."""
+"""Tries settings × seeds, and ranks them. Each trial is an ordinary run folder."""
 
 import contextlib
 import itertools
@@ -6,34 +6,25 @@ import json
 import logging
 import math
 import statistics
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..algos.core.errors import RondelError
 from . import places, yaml_files
+from .atomic import write_atomically
 from .config import Config
-from .folder import RunFolder, write_atomically
+from .folder import RunFolder
 from .places import Location
-from .private_ray import environ
 from .publishing import published
-from .ray_session import Session, allowed_cores, head_start, ray_session, starts_own_ray
-from .recorder import Progress
-from .run import Launch, train
+from .ray_session import allowed_cores, head_start, ray_session, starts_own_ray
 from .settings import LIMITS
+from .trials import run_trials
 
 log = logging.getLogger("rondel")
 
 MOST_TRIALS = 10_000
-GRACE = 0.3  # the share of its budget that every trial gets
-TUNE = {
-    "RAY_AIR_NEW_OUTPUT": "0",  # the new output prints its tables even when asked for silence
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a short trial may end before it reports
-    "TUNE_WARN_INSUFFICENT_RESOURCE_THRESHOLD_S": "600",
-}
+WINNER = "best.yaml"
 
 
 class Candidate(NamedTuple):
@@ -100,7 +91,7 @@ def sweep(
             for seed in seeds
             for number, (_, config) in enumerate(field)
         }
-        _tune(trials, workers, session, early_stop)
+        run_trials(trials, workers, session, early_stop)
         standings = [_standing(root, n, one.choices, seeds) for n, one in enumerate(field)]
         standings.sort(key=lambda standing: standing.merit, reverse=True)
         if not standings[0].returns:
@@ -108,64 +99,12 @@ def sweep(
         ranking = [standing._asdict() | {"mean": standing.mean} for standing in standings]
         write_atomically(root / "ranking.json", json.dumps(ranking, indent=2).encode())
         winner = field[standings[0].number].config.with_run(seed=None, workers=workers)
-        write_atomically(root / "best.yaml", yaml_files.dump(winner.values()).encode())
+        write_atomically(root / WINNER, yaml_files.dump(winner.values()).encode())
         return place.location, standings
 
 
 def _trial_folder(root: Path, number: int, seed: int) -> Path:
     return root / f"trial-{number}-seed-{seed}"
-
-
-def _tune(
-    trials: dict[Path, dict[str, Any]], workers: int, session: Session, early_stop: bool
-) -> None:
-    import ray
-    from ray import tune
-    from ray.tune.progress_reporter import TrialProgressCallback
-    from ray.tune.schedulers import MedianStoppingRule
-
-    class Announcer(TrialProgressCallback):  # in place of Tune's own
-        def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-            log.info(f"{Path(trial.config['folder']).name} has ended")
-
-    # A trial holds a CPU for each of its workers, so trials queue rather than share. Its driver
-    # stays on this node, where the sweep's folder is.
-    here = {f"node:{ray.util.get_node_ip_address()}": 0.001}
-    on_gpu = next(iter(trials.values()))["device"] == "cuda"
-    worker = {"CPU": 1.0} | ({"GPU": session.gpu_share} if on_gpu else {})
-    bundles = tune.PlacementGroupFactory([here] + [worker] * workers)
-    never: Any = math.inf  # any finite slice would pause trials, which start afresh afterwards
-    rule = MedianStoppingRule(
-        "done_share", "score", "max", grace_period=GRACE, min_time_slice=never
-    )
-    settings = {str(folder): values for folder, values in trials.items()}
-    with tempfile.TemporaryDirectory() as scratch, environ(TUNE):
-        tune.Tuner(
-            tune.with_resources(
-                tune.with_parameters(_trial, settings=settings, session=session), bundles
-            ),
-            param_space={"folder": tune.grid_search(list(settings))},
-            tune_config=tune.TuneConfig(
-                scheduler=rule if early_stop else None,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            ),
-            run_config=tune.RunConfig(storage_path=scratch, verbose=0, callbacks=[Announcer()]),
-        ).fit()
-
-
-def _trial(choice: dict[str, str], settings: dict[str, dict[str, Any]], session: Session) -> None:
-    from ray import tune
-
-    session.enter()
-    config = Config.of(settings[choice["folder"]])
-    steps, seconds = config.run.steps or math.inf, config.run.seconds or math.inf
-
-    def report(progress: Progress) -> None:
-        share = max(progress.env_steps / steps, progress.seconds / seconds)
-        if share < 1 and "eval/mean_reward" in progress.scalars:
-            tune.report({"done_share": share, "score": progress.scalars["eval/mean_reward"]})
-
-    train(config, choice["folder"], Launch(watch=report, session=session))
 
 
 def _standing(root: Path, number: int, choices: dict[str, Any], seeds: range) -> Standing:

@@ -1,6 +1,9 @@
 """The rules of circular pong, as compiled kernels over a batch of games."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numba
 import numpy as np
@@ -26,7 +29,14 @@ HIT_REWARD = 500.0
 LOSS_PENALTY = 2000.0
 
 
-@numba.njit(cache=True, error_model="numpy")
+def _kernel(function: Callable[..., None]) -> Any:
+    kernel = numba.njit(error_model="numpy")(function)
+    with suppress(RuntimeError):  # no folder is writable, so each process compiles for itself
+        kernel.enable_caching()
+    return kernel
+
+
+@_kernel
 def serve(
     games: np.ndarray, which: np.ndarray, angles: np.ndarray, draws: np.ndarray, views: np.ndarray
 ) -> None:
@@ -48,7 +58,7 @@ def serve(
             views[i, column] = game[column]
 
 
-@numba.njit(cache=True, error_model="numpy")
+@_kernel
 def advance(
     games: np.ndarray, actions: np.ndarray, views: np.ndarray, rewards: np.ndarray, lost: np.ndarray
 ) -> None:

@@ -10,7 +10,8 @@ from ..cluster.places import Place, is_uri, job_id
 from ..cluster.run import Launch, Result
 from ..cluster.settings import LIMITS
 from .board import tensorboard
-from .display import Display, number
+from .display import Display
+from .formatting import number
 
 
 def attend(arguments: argparse.Namespace, start: Callable[[Launch], Result]) -> int:

@@ -8,7 +8,7 @@ import argparse
 import importlib
 from pathlib import Path
 
-from .display import table
+from .formatting import table
 
 SUITES = {
     "peers": "speed and time to solved, beside RLlib and Stable-Baselines3 (the default)",

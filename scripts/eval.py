@@ -5,7 +5,7 @@ import json
 
 from .. import evaluate
 from . import flags
-from .display import number
+from .formatting import number
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

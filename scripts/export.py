@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     require("onnx", "onnx", "onnxscript")
     from ..algos.core.export import input_name, to_onnx
-    from ..cluster.folder import write_atomically
+    from ..cluster.atomic import write_atomically
     from ..cluster.trained import Trained
 
     trained = Trained(arguments.folder, arguments.last)

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     from ..algos.core.environment import Environment
     from ..algos.core.film import Film
     from ..algos.core.settings import Size, Whole
-    from ..cluster.folder import write_atomically
+    from ..cluster.atomic import write_atomically
     from ..cluster.trained import Trained
     from ..cluster.validation import convert
 

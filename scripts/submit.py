@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from ..cluster.submit import Cluster, mirror_folder
+    from ..cluster.sweep import WINNER
     from .attend import print_next_steps
 
     job = arguments.attach or arguments.stop
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
             raise
     if (out / "checkpoints").exists():
         print_next_steps(str(out), resume=False)
-    elif (out / "best.yaml").exists():
+    elif (out / WINNER).exists():
         print_winner(str(out))
     return status
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from ..algos.core.errors import RondelError
 from . import flags
-from .display import number, table
+from .formatting import number, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +42,10 @@ def run(arguments: argparse.Namespace) -> None:
 
     base = flags.given_config(arguments)
     if base.run.stop_return is not None or not (base.run.steps or base.run.seconds):
-        raise RondelError("a sweep compares on an equal budget: give --steps or --seconds alone")
+        raise RondelError(
+            "a sweep compares on an equal budget: give --steps or --seconds, and no stop_return "
+            "(--stop-return none unsets a config file's)"
+        )
     count, first = convert("seeds", Count, arguments.seeds), base.run.seed or 0
     field = candidates(base, _grid(arguments.grid), count)
     location, standings = sweep(
@@ -64,7 +67,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def print_winner(location: str) -> None:
-    print(f"Train with the winner:\n  rondel train --config {shlex.quote(f'{location}/best.yaml')}")
+    from ..cluster.places import is_uri
+    from ..cluster.sweep import WINNER
+
+    if is_uri(location):
+        print(f"Download {WINNER} from {location}")
+    file = WINNER if is_uri(location) else f"{location}/{WINNER}"
+    print(f"Train with the winner:\n  rondel train --config {shlex.quote(file)}")
 
 
 def _grid(entries: list[str]) -> dict[str, list[Any]]:

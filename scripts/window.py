@@ -12,7 +12,7 @@ from ..algos.core.environment import Environment
 from ..algos.core.errors import RondelError
 from ..algos.core.film import drawing_env, frame_rate, game
 from ..algos.core.policy import Policy, Thoughts
-from .display import number
+from .formatting import number
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame

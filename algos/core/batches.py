@@ -92,7 +92,10 @@ class LoopBatch(Batch):
         for index, seed in enumerate(seeds):
             if index == len(self._envs):
                 self._envs.append(self._make())
-            self._latest.append(_copy(self._envs[index].reset(seed=seed)[0]))
+            answer = self._envs[index].reset(seed=seed)
+            if not (isinstance(answer, tuple | list) and len(answer) == 2):
+                raise RondelError("the env's reset must return (observation, info)")
+            self._latest.append(_copy(answer[0]))
             self.calls += 1
         self.rows = self.spaces.observations.pack_each(self._latest)
 
@@ -106,7 +109,12 @@ class LoopBatch(Batch):
         terminated, ended = np.zeros((2, self.size), bool)
         successors = self._latest.copy()
         for i in range(self.size) if wanted is None else np.flatnonzero(wanted).tolist():
-            observation, reward, stopped, truncated, _ = self._envs[i].step(actions[i])
+            answer = self._envs[i].step(actions[i])
+            if len(answer) != 5:
+                raise RondelError(
+                    "the env's step must return (observation, reward, terminated, truncated, info)"
+                )
+            observation, reward, stopped, truncated, _ = answer
             successors[i] = self._latest[i] = _copy(observation)
             rewards[i] = reward.item() if isinstance(reward, np.ndarray) else reward
             if stopped or truncated:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ...cluster import yaml_files
 from ...cluster.config import resolve
-from ..display import number
 from ..extras import require
+from ..formatting import number
 from .contestant import contest
 from .sitting import Run, Sitting, spread, tally
 

@@ -4,7 +4,7 @@ import statistics
 from typing import Any, NamedTuple
 
 from ... import evaluate
-from ..display import number
+from ..formatting import number
 from .contestant import contest
 from .sitting import Run, Sitting, spread, tally
 

@@ -17,9 +17,10 @@ from typing import Any
 import psutil
 
 from ...algos.core.errors import RondelError
-from ...cluster.folder import RunFolder, write_atomically
+from ...cluster.atomic import write_atomically
+from ...cluster.folder import RunFolder
 from ...cluster.places import check_new, new_location
-from ..display import number, table
+from ..formatting import number, table
 
 log = logging.getLogger("rondel")
 

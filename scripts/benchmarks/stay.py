@@ -5,7 +5,7 @@ from pathlib import Path
 from ...algos.core.learner import snapshot_of
 from ...cluster import places
 from ...cluster.trained import Trained
-from ..display import number
+from ..formatting import number
 from .contestant import contest
 from .sitting import Run, Sitting, spread, tally
 
