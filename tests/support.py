@@ -1,6 +1,7 @@
 """Helpers that tests of every layer use."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -52,6 +53,11 @@ def rondel(*arguments, status=0, prefix=(), **options):
     assert done.returncode == status, done.stdout
     assert "Traceback" not in done.stdout, done.stdout
     return done.stdout
+
+
+def copy_source(name, target, **options):
+    """Leaves out the caches, in which other tests' files come and go."""
+    shutil.copytree(ROOT / name, target, ignore=shutil.ignore_patterns("__pycache__"), **options)
 
 
 def wait_for(condition, seconds=90, pause=0.1):

@@ -3,14 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import HERE, ROOT, summary
+from tests.support import HERE, ROOT, copy_source, summary
 
 SOURCE = ["rondel", "envs", "algos", "cluster", "scripts"]
 
 
 def test_the_wheel_trains_beside_a_users_own_envs_module(tmp_path):
     for name in SOURCE:
-        shutil.copytree(ROOT / name, Path("source", name), symlinks=True)
+        copy_source(name, Path("source", name), symlinks=True)
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, "source")
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", "source"], check=True)

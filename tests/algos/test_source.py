@@ -2,6 +2,7 @@
 
 import gymnasium
 import numpy as np
+import probes
 import pytest
 from gymnasium import Env
 from gymnasium.spaces import Box, Discrete, MultiBinary, Text
@@ -158,3 +159,14 @@ def test_a_vector_env_that_gives_too_few_rows_is_refused(wrapper, message):
     with pytest.raises(RondelError, match=message):
         batch.reset(np.random.SeedSequence(0))
         batch.step(np.zeros((3, 1), int))
+
+
+@pytest.mark.parametrize(("method", "kept"), [("reset", 0), ("step", slice(4))])
+def test_an_env_with_old_gyms_answers_is_told_the_new_ones(method, kept):
+    def old(self, *arguments, **options):
+        return getattr(probes.Noise, method)(self, *arguments, **options)[kept]
+
+    batch = LoopBatch(type("Old", (probes.Noise,), {method: old}), 1)
+    with pytest.raises(RondelError, match=f"{method} must return .observation, "):
+        batch.reset(np.random.SeedSequence(0))
+        batch.step(np.zeros((1, 1), int))

@@ -2,12 +2,15 @@
 
 import json
 import os
+import random
 import shutil
 import zipfile
 
 import numpy as np
 import probes
 import pytest
+import torch
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import rondel
 from rondel import RondelError
@@ -144,6 +147,28 @@ def test_best_and_last_are_both_kept():
     assert result.summary["best_eval_return"] == pytest.approx(best)
     assert result.summary["last_eval_return"] == pytest.approx(scores[-1][1])
     assert rondel.evaluate("run", seed=0) != rondel.evaluate("run", seed=0, last=True)
+
+
+def test_reaching_a_low_goal_keeps_a_better_policy_from_before(folder):
+    checkpoint = folder.load()
+    checkpoint.history.best_eval_return = 501  # more than CartPole can give
+    folder.save(checkpoint, keep=3)
+    result = rondel.resume("run", stop_return=1).summary
+    assert (result["status"], result["best_eval_return"]) == ("solved", 501)
+    np.testing.assert_equal(folder.load().best, checkpoint.best)
+
+
+def test_a_run_leaves_its_callers_threads_and_generators_as_they_were():
+    def state():
+        generators = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()  # noqa: NPY002
+        return *generators, torch.get_num_threads(), threadpool_info()
+
+    rondel.train(out="imports", steps=10, **SMALL)
+    with threadpool_limits(2):
+        random.seed(1), np.random.seed(1), torch.manual_seed(1)  # noqa: NPY002
+        before = state()
+        rondel.train(out="run", steps=10, **SMALL)
+        np.testing.assert_equal(state(), before)
 
 
 def test_a_nameless_factory_trains_and_its_policy_loads_without_it():

@@ -1,4 +1,3 @@
-import socket
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +11,7 @@ import rondel
 from rondel import RondelError
 from rondel.cluster import events, object_store, places
 from rondel.cluster.mirror import Download, Upload, listing, store
+from rondel.cluster.submit import mirror_folder
 from tests.cluster.test_checkpoints import SMALL
 from tests.support import curve
 
@@ -19,10 +19,9 @@ from tests.support import curve
 @pytest.fixture
 def bucket(monkeypatch):
     """The URI of a run on a local S3 server."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    server = ThreadedMotoServer("127.0.0.1", port, verbose=False)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    _, port = server.get_host_and_port()
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "test")
     client = boto3.client("s3", "us-east-1", endpoint_url=f"http://127.0.0.1:{port}")
@@ -103,6 +102,15 @@ def test_a_mirror_follows_its_run_and_no_other(monkeypatch):
     with pytest.raises(RondelError, match="holds another run"):
         mirrored("other", "copy")
     assert places.load("copy").state["env_steps"] >= 9000
+
+
+def test_a_job_that_failed_at_once_leaves_its_mirror_free():
+    for job in ("failed", "retried"):
+        with mirror_folder(Path("copy"), may_exist=False) as marker:
+            marker.write_text(job)
+    Path("copy/summary.json").touch()
+    with pytest.raises(RondelError, match="not empty"), mirror_folder(Path("copy"), False):
+        pass
 
 
 def test_a_mirror_writes_nothing_outside_its_folder():

@@ -17,7 +17,7 @@ logging.basicConfig()
 cluster = Cluster(True, connect=True, head_node_args={"num_cpus": 1, "include_dashboard": False})
 try:
     with closing(Live(Session(False, {}, []), env="CartPole-v1", sync=True)) as live:
-        live.until(lambda report: report.seconds > 8 and len(report.tally.steps) == 1)
+        live.until(lambda report: report.seconds > 13 and len(report.tally.steps) == 1)
         node = cluster.add_node(num_cpus=1)
         live.until_all_push()
         cluster.remove_node(node)

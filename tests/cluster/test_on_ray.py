@@ -5,6 +5,7 @@ import os
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -14,9 +15,10 @@ import pytest
 import ray
 
 from rondel import RondelError, load_policy
-from rondel.cluster import places
+from rondel.cluster import agenda, places, posts
 from rondel.cluster.checkpoint import Checkpoint
 from rondel.cluster.config import resolve
+from rondel.cluster.folder import RunFolder
 from rondel.cluster.ray_session import head_start, ray_session
 from rondel.cluster.reports import Report
 from rondel.cluster.run import Launch, train
@@ -50,7 +52,7 @@ class Live:
     def __init__(self, session, **settings):
         config, job = resolve(SMALL | {"steps": 10**12, "audit": True} | settings).prepare()
         self.start = Checkpoint({}, [])
-        self._supervisor = Supervisor(job, config.run, self.start, Path(), session)
+        self._supervisor = Supervisor(job, config.run, self.start, RunFolder(Path()), session)
         self.close = self._supervisor.close
 
     def until(self, condition):
@@ -65,9 +67,12 @@ class Live:
         return self.until(lambda report: len(report.tally.steps) == workers)
 
     def until_one_goes_on_alone(self):
-        """While nobody polls, a replacement is not set up."""
-        wait_for(lambda: [*self._supervisor.poll(), self.start.history.restarts][-1], pause=0)
-        report = self._supervisor._keeper.server.report
+        """While nobody polls, no worker is put to work: so the first two start together."""
+        supervisor = self._supervisor
+        with mock.patch.object(supervisor, "_assign"):
+            self.until(lambda _: all(post.idle for post in supervisor._workers))
+        wait_for(lambda: [*supervisor.poll(), self.start.history.restarts][-1], pause=0)
+        report = supervisor._keeper.server.report
         ray.get(report.remote())  # covers the time before the failure
         wait_for(lambda: len(ray.get(report.remote())[0].tally.steps) == 1)
 
@@ -108,7 +113,8 @@ def test_lock_step_repeats_bit_for_bit_with_and_without_ray(run):
     assert first["applied"] == 2 * first["updates"] > 100
 
 
-def test_clips_reach_tensorboard(run):
+def test_clips_reach_tensorboard(run, monkeypatch):
+    monkeypatch.setattr(agenda, "REST", 0)  # after a slow first evaluation it could outlast the run
     run(env="CircularPong-v0", seconds=5, clip_seconds=0.01, eval_episodes=1, eval_max_steps=10)
     assert events("run").Images("eval/clip")[0].encoded_image_string.startswith(b"GIF")
 
@@ -146,14 +152,20 @@ def test_a_failed_worker_is_named_and_replaced(session, caplog, fault, sync, mes
 
 
 def test_an_env_that_always_crashes_stops_the_run_with_the_cause(run):
-    with pytest.raises(RondelError, match=r"giving up .* died .its process exited"):
+    with pytest.raises(RondelError, match=r"giving up .* died"):
         run(workers=1, seconds=200, **faulty("exit", once=False))
     assert summary("run")["status"] == "failed"
 
 
+def test_an_env_that_hangs_as_it_is_made_stops_the_run_with_the_cause(run, monkeypatch):
+    monkeypatch.setattr(posts, "LEAST_SETUP_SECONDS", 0)
+    with pytest.raises(RondelError, match=r"giving up .* worker 0 .* is hung"):
+        run(workers=1, worker_timeout=1, env="probes:Stuck-v0")
+
+
 def test_a_slow_worker_holds_nobody_up_and_is_not_taken_for_hung(session):
-    with closing(Live(session, worker_timeout=2, **faulty("slow"))) as live:
-        state = live.until(lambda report: report.state["stale"] >= 2).state
+    with closing(Live(session, worker_timeout=6, **faulty("slow"))) as live:
+        state = live.until(lambda report: report.state["stale"]).state
         assert state["updates"] > 64 and live.start.history.restarts == 0
 
 

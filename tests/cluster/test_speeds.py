@@ -26,7 +26,8 @@ def test_a_slow_worker_counts_between_its_pushes_and_a_dead_one_does_not():
 
 
 def test_a_run_of_one_report_has_its_speeds():
-    rondel.train(out="run", steps=10, sync=True, **SMALL)
+    summary = rondel.train(out="run", steps=10, sync=True, **SMALL).summary
     tags = "time/fps", "workers/00_fps", "workers/01_fps"
     ((_, total),), ((_, first),), ((_, second),) = (curve("run", tag) for tag in tags)
     assert total == pytest.approx(first + second) and first > 0 < second
+    assert summary["steps_per_second"] == pytest.approx(2 * min(first, second))

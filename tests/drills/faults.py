@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from rondel.scripts.benchmarks.sitting import spread
-from rondel.scripts.display import table
+from rondel.scripts.formatting import table
 from tests import hosts
 from tests.drills import journal
 from tests.support import HERE, RONDEL, rondel, summary, titled, wait_for
@@ -21,7 +21,8 @@ RECOVERED = 0.6  # of the first throughput; the hosts share their cores with res
 
 
 class Drill:
-    def __init__(self, network, name, *arguments):
+    def __init__(self, network, name, *arguments, share=0):
+        """After each fault, throughput must pass this `share` of the first."""
         self.network, self.name = network, name
         self.path = network.head.path(f"/tmp/home/rondel/{name}/audit.jsonl")
         self.submit = ["submit", "--address", hosts.DASHBOARD]
@@ -37,7 +38,7 @@ class Drill:
                 stderr=subprocess.STDOUT,
             )
         self._wait_for_both_workers(0)
-        self.baseline = self._throughput()
+        self.bar = share * self._throughput()
 
     def strike(self, kind, rng):
         """Returns the seconds until both workers' gradients are applied again."""
@@ -56,7 +57,7 @@ class Drill:
             assert self._since(time.time() - 2), "training stopped while one node was cut off"
             nodes[index].heal()
         recovered = self._wait_for_both_workers(time.time() + 0.5)
-        wait_for(lambda: self._throughput() >= RECOVERED * self.baseline)
+        wait_for(lambda: self._throughput() > self.bar)
         time.sleep(rng.uniform(2, 3))
         return recovered - began
 
@@ -103,9 +104,8 @@ def main():
     env = f"{'amnesia' if arguments.sabotage else 'rondel'}:CircularPong-v0"
     with hosts.Network() as network:
         for algorithm in ("a3c", "dqn"):
-            drill = Drill(
-                network, algorithm, algorithm, "--env", env, "--seed", str(arguments.seed)
-            )
+            job = algorithm, "--env", env, "--seed", str(arguments.seed)
+            drill = Drill(network, algorithm, *job, share=RECOVERED)
             for number, kind in enumerate(rng.sample(MIX, len(MIX)), 1):
                 if number == len(MIX) - 3:
                     wait_for(drill.solved, 600)

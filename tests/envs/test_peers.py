@@ -11,7 +11,7 @@ from tests.envs.test_game import IDS
 
 @pytest.mark.parametrize("name", IDS)
 def test_stable_baselines3(name):
-    model = stable_baselines3.A2C("MlpPolicy", name)
+    model = stable_baselines3.A2C("MlpPolicy", name, seed=0)
     before = model.policy.parameters_to_vector()
     assert (model.learn(450).policy.parameters_to_vector() != before).any()
     assert model.ep_info_buffer
@@ -21,7 +21,7 @@ def test_stable_baselines3(name):
 def test_rllib():
     with ray_session(None, 1, 1):
         for name, mode in zip(IDS, ("vector_entry_point", "sync"), strict=True):
-            config = PPOConfig().environment(name)
+            config = PPOConfig().environment(name).debugging(seed=0)
             config.env_runners(
                 num_env_runners=0, num_envs_per_env_runner=2, gym_env_vectorize_mode=mode
             )

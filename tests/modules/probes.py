@@ -135,19 +135,26 @@ class Faulty(Noise):
             if self._fault == "exit":
                 os._exit(1)
             time.sleep(10**6 if self._fault == "hang" else 0)
-        time.sleep(0.1 if self._slow else 0)
+        time.sleep(1 if self._slow else 0)  # so a rollout of eight outlasts a timeout of 6 s
         return observation, reward, *rest
 
     def _chosen(self):
         if not self._once:
             return True
         try:
-            if Path("/proc/self/cmdline").read_text().startswith("ray::Worker"):
+            if in_a_worker():
                 os.mkdir(self._once)
                 return True
         except FileExistsError:
             pass
         return False
+
+
+class Stuck(Noise):
+    """A worker waits for ever to make it."""
+
+    def __init__(self):
+        time.sleep(10**6 if in_a_worker() else 0)
 
 
 class Witness(Noise):
@@ -156,6 +163,10 @@ class Witness(Noise):
     def __init__(self, folder):
         Path(folder, f"home-{os.getpid()}").write_text(os.environ["HOME"])
         print("the witness is here")
+
+
+def in_a_worker():
+    return Path("/proc/self/cmdline").read_text().startswith("ray::Worker")
 
 
 def tiny_network(space):
@@ -176,7 +187,7 @@ def tiny_network(space):
     return Tiny()
 
 
-for kind in (Bandit, Counter, Treadmill, Delay, Noise, Faulty, Witness):
+for kind in (Bandit, Counter, Treadmill, Delay, Noise, Faulty, Stuck, Witness):
     gymnasium.register(f"{kind.__name__}-v0", kind)
 
 

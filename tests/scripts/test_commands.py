@@ -145,6 +145,7 @@ def test_the_window_follows_the_arrow_keys(cli):
 
     cli("train", *TINY)
     screen = ["Xvfb", "-displayfd", "1", "-screen", "0", "740x480x24", "-nolisten", "tcp"]
+    screen.append("-noreset")  # or it restarts after each picture, perhaps as the game connects
     with subprocess.Popen(screen, stdout=subprocess.PIPE, text=True) as server:
         try:
             display = f":{server.stdout.readline().strip()}"
@@ -182,8 +183,19 @@ def test_sweep_ranks_settings_and_its_winner_trains(cli):
     assert ranking[0]["returns"] == [1, 1] and "--config sweep/best.yaml" in output
     assert "Last result" not in output
     assert rondel.evaluate("sweep/trial-1-seed-1").mean_return == 1
-    cli("train", "--config", "sweep/best.yaml", "--no-ray", "--out", "run")
+    cli("train", "--config", "sweep/best.yaml", "--no-ray", "--seed", "0", "--out", "run")
     assert summary("run")["last_eval_return"] == 1
+
+
+def test_sweep_outlasts_a_trial_that_ends_before_its_first_evaluation():
+    env = ["--env", "probes:Bandit-v0", "--steps", "3e4", "--no-ray", "--seeds", "1"]
+    output = command("sweep", *env, "--rollout", "4", "--try", "envs=8000,2", "--out", "sweep")
+    assert output.count("finished") == 2
+
+
+def test_the_game_trains_where_no_cache_can_be_written():
+    nowhere = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
+    assert "Finished" in command("train", *TINY, "--no-fast-path", env=nowhere)
 
 
 def test_bench_writes_figures_a_plot_and_curves():
