@@ -88,7 +88,9 @@ class Source:
             actions = choose(outputs)
             steps.append((rows, actions, outputs, *self.batch.step(actions)))
         rows, actions, outputs, successors, rewards, terminated, ended, real = (
-            np.array(column) for column in zip(*steps, strict=True)
+            # Unlike stacking, this keeps the outputs as they lie in memory, which is quicker.
+            np.concatenate(column).reshape(len(steps), *column[0].shape)
+            for column in zip(*steps, strict=True)
         )
         discounts = self.job.algorithm.discount(self.snapshot.version) * ~terminated
         rollout = Rollout(rows, actions, outputs, successors, rewards, discounts, ended, real)
