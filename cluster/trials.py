@@ -2,6 +2,7 @@
 
 import logging
 import math
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -66,6 +67,7 @@ def _trial(choice: dict[str, str], settings: dict[str, dict[str, Any]], session:
     from ray import tune
 
     session.enter()
+    sys.unraisablehook = show_unless_exiting
     config = Config.of(settings[choice["folder"]])
     steps, seconds = config.run.steps or math.inf, config.run.seconds or math.inf
 
@@ -76,3 +78,9 @@ def _trial(choice: dict[str, str], settings: dict[str, dict[str, Any]], session:
 
     tune.report({"done_share": 0})  # the stopping rule fails on a trial that ends with no report
     train(config, choice["folder"], Launch(watch=report, session=session))
+
+
+def show_unless_exiting(event: Any) -> None:
+    """Ray ends a finished trial by SIGTERM, whose SystemExit may come up within a finalizer."""
+    if event.exc_type is not SystemExit:
+        sys.__unraisablehook__(event)
