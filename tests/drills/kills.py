@@ -1,6 +1,5 @@
 """SIGKILLs a whole run again and again, at random moments and during saves, and resumes it."""
 
-import contextlib
 import random
 import subprocess
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from rondel.cluster.folder import RunFolder
+from rondel.cluster.nursery import families, kill
 from tests.support import RONDEL, curve, rondel, summary, wait_for
 
 
@@ -39,9 +39,7 @@ def drill(path, kills, *settings):
                 else:
                     wait_for(partial(caught_saving, run), pause=0)
             finally:
-                for process in [run, *run.children(recursive=True)]:
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        process.kill()
+                kill(families([run]))
         mid_save += saving()
         steps, earlier = folder.load().state["env_steps"], steps
         assert steps > earlier
