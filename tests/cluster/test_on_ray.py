@@ -67,7 +67,7 @@ class Live:
         return self.until(lambda report: len(report.tally.steps) == workers)
 
     def until_one_goes_on_alone(self):
-        """While nobody polls, no worker is put to work: so the first two start together."""
+        """Both workers start together. After the failure nobody polls, so no third starts."""
         supervisor = self._supervisor
         with mock.patch.object(supervisor, "_assign"):
             self.until(lambda _: all(post.idle for post in supervisor._workers))
@@ -165,7 +165,7 @@ def test_an_env_that_hangs_as_it_is_made_stops_the_run_with_the_cause(run, monke
 
 def test_a_slow_worker_holds_nobody_up_and_is_not_taken_for_hung(session):
     with closing(Live(session, worker_timeout=6, **faulty("slow"))) as live:
-        state = live.until(lambda report: report.state["stale"]).state
+        state = live.until(lambda report: report.state["stale"] >= 2).state
         assert state["updates"] > 64 and live.start.history.restarts == 0
 
 
