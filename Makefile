@@ -4,13 +4,19 @@ PYTHON ?= $(or $(shell for p in $(PYTHONS); do $$p -c '' 2>/dev/null && echo $$p
 	$(error Rondel needs one of $(PYTHONS) on PATH))
 BIN := .venv/bin
 
-.PHONY: train test lint drill setup
+OLDEST_RAY := 2.58.0
+
+.PHONY: train test test-oldest-ray lint drill setup
 
 train: .venv/.installed
 	$(BIN)/rondel train $(ARGS)
 
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# The tests that lean on Ray's private parts, or those in ARGS.
+test-oldest-ray: .venv/ray-$(OLDEST_RAY)
+	PYTHONPATH=$(CURDIR)/$< $(BIN)/pytest $(or $(ARGS),tests/cluster/runtime/test_own_ray.py -k tested)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -21,7 +27,10 @@ lint: .venv/.installed-dev
 drill: .venv/.installed-dev
 	$(BIN)/python -m tests.drills.faults $(ARGS)
 
-setup: .venv/.installed-dev
+setup: .venv/.installed-dev .venv/ray-$(OLDEST_RAY)
+
+.venv/ray-%: | .venv/.installed-dev
+	$(BIN)/pip install --quiet --no-compile --no-deps --target $@ ray==$*
 
 .venv/.installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv .venv

@@ -1,8 +1,8 @@
 """What an engine tells the run about the training that it drives."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from rondel.algos.policy.evaluation import Score
 from rondel.algos.training.learner import State
@@ -11,13 +11,15 @@ from rondel.algos.training.metrics import Metrics
 
 @dataclass
 class Report:
-    state: State
+    counters: dict[str, Any]  # the learner's
+    state: State | None  # a large one comes only with some reports, and with the last
     metrics: Metrics  # since the report before
     seconds: float  # of training, in this invocation
     finished: bool  # a limit on steps or seconds has been reached
     workers: int
     busy: float = 0.0  # the server's share of one core
     repeats: int = 1  # gradients for each push
+    milestones: Sequence[State] = ()  # policies to evaluate, kept since the report before
 
 
 class Evaluation(NamedTuple):
@@ -25,6 +27,10 @@ class Evaluation(NamedTuple):
     score: Score
     reached: bool
     retest: Score | None = None  # on further games, for a policy that may become the best
+
+
+class Reached(NamedTuple):
+    """A policy has reached the goal, so training can stop. Its evaluation follows."""
 
 
 class Clip(NamedTuple):
@@ -38,7 +44,7 @@ class Rewind(NamedTuple):
     env_steps: int
 
 
-Event = Report | Evaluation | Clip | Rewind
+Event = Report | Evaluation | Reached | Clip | Rewind
 
 
 class Engine(Protocol):
@@ -49,4 +55,7 @@ class Engine(Protocol):
         """End training within about a second, with a last report if one can be had."""
 
     def last_evaluation(self) -> Iterator[Event | None]:
-        """Evaluate the final weights. Yields None while it waits."""
+        """Finish the evaluations that are owed, and that of the last weights.
+
+        Yields None while it waits.
+        """

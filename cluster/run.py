@@ -14,9 +14,9 @@ from rondel.algos.training.task import Task, process_restored
 from rondel.cluster.config.resolve import Config, resumed
 from rondel.cluster.metrics.recorder import Progress, Recorder
 from rondel.cluster.runtime.publishing import published
+from rondel.cluster.runtime.ray_queries import allowed_cores
 from rondel.cluster.runtime.session import (
     Session,
-    allowed_cores,
     preloading,
     ray_session,
     starts_own_ray,
@@ -188,17 +188,17 @@ def _train_until_stopped(
     while not (recorder.finished or recorder.reached or signals.received or open_run.lost()):
         for event in engine.poll():
             recorder.take(event)
-    status = "solved" if recorder.reached else "finished" if recorder.finished else "interrupted"
+    ended = recorder.reached or recorder.finished
     for event in engine.stop():
         recorder.take(event)
-    if status != "interrupted":
+    if ended:
         recorder.save("running")
         for evaluation in engine.last_evaluation():
             if evaluation:
                 recorder.take(evaluation)
             if signals.received:
                 break
-    return status
+    return "solved" if recorder.reached else "finished" if ended else "interrupted"
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from tests.support import HERE
 
 def pytest_configure():
     # Subprocesses import `probes` as users' own modules are imported; boto and Arrow stay local.
-    os.environ["PYTHONPATH"] = str(HERE / "modules")
+    paths = [str(HERE / "modules"), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 

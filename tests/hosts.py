@@ -89,9 +89,10 @@ class Host:
 
 
 class Network:
-    """A head with no CPUs for workers, worker nodes with one each, and the submitter's laptop."""
+    """A head with no CPUs for workers, two nodes with `cpus` each, and the submitter."""
 
-    def __init__(self):
+    def __init__(self, cpus=1):
+        self.cpus = cpus
         self.environ = {
             "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
             "HOME": "/tmp/home",
@@ -120,9 +121,9 @@ class Network:
         for host in reversed(self._hosts):
             host.destroy()
 
-    def add_node(self):
+    def add_node(self, cpus=None):
         node = self._add_host(ISOLATE)
-        self._start_ray(node, f"--address={HEAD}:6379", "--num-cpus=1")
+        self._start_ray(node, f"--address={HEAD}:6379", f"--num-cpus={cpus or self.cpus}")
         return node
 
     def on_laptop(self, **environ):

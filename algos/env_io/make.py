@@ -4,7 +4,7 @@ import importlib
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -91,8 +91,13 @@ class Environment:
 
     def inspect(self) -> Spaces:
         """The env's spaces, or an error that says why it cannot be made."""
+        return self.settled()[1]
+
+    def settled(self) -> tuple["Environment", Spaces]:
+        """The same env, with all that making it once reveals; and its spaces."""
         with explained(self.env), closing(self.batch(1)) as batch:
-            return batch.spaces
+            native = isinstance(batch, NativeBatch)
+            return replace(self, native=native, registration=self.spec()), batch.spaces
 
     def _make_native(self, size: int) -> VectorEnv[Any, Any, Any] | None:
         spec = self.spec()

@@ -1,9 +1,11 @@
 """Greedy evaluation of any policy, and the rule for having reached a return."""
 
+from __future__ import annotations
+
 import logging
 import math
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,11 +18,19 @@ log = logging.getLogger("rondel")
 # at CUT_STEPS.
 ENDLESS_STEPS, CUT_STEPS = 250_000, 10_000
 NATIVE_BATCH, LOOP_BATCH = 200, 20
-CONFIRMING_EPISODES = 200
-CONFIRMING_ERRORS = 4
+CONFIRMING_EPISODES, CONFIRMING_ERRORS = 200, 4
+# Confirming may end after fewer games, if their mean is this many standard errors off.
+EARLY_LOOKS, EARLY_ERRORS_FOR, EARLY_ERRORS_AGAINST = (60, 120), 5, 2.5
 
+T = TypeVar("T")
 # From packed observations and any recurrent state, to rows of actions and the next state.
 Choose = Callable[[np.ndarray, np.ndarray | None], tuple[np.ndarray, np.ndarray | None]]
+
+
+class Game(NamedTuple):
+    total: float  # the return
+    length: int
+    cut: bool = False  # whether it was stopped before the env ended it
 
 
 class Score(NamedTuple):
@@ -28,15 +38,58 @@ class Score(NamedTuple):
     std_return: float
     mean_length: float
     episodes: int
-    cut_episodes: int = 0  # those that were stopped before the env ended them
+    cut_episodes: int = 0
+    games: tuple[Game, ...] = ()
 
-    def surely_reaches(self, goal: float) -> bool:
+    @staticmethod
+    def of(games: Sequence[Game]) -> Score:
+        returns, lengths, cut = np.array([game[:3] for game in games]).T
+        mean, spread = float(returns.mean()), float(returns.std())
+        return Score(mean, spread, float(lengths.mean()), len(games), int(cut.sum()), tuple(games))
+
+    def surely_reaches(self, goal: float, errors: float = CONFIRMING_ERRORS) -> bool:
         """Whether the margin is so wide that another 100 games are very likely to reach it too."""
         error = self.std_return / math.sqrt(self.episodes)
-        return self.mean_return - CONFIRMING_ERRORS * error >= goal - 1e-9 * abs(goal)
+        return self.mean_return - errors * error >= goal - 1e-9 * abs(goal)
+
+    def promises(self, goal: float, errors: float = 0) -> bool:
+        """Whether the full number of confirming games would do, at a mean `errors` higher."""
+        hoped = self.mean_return + errors * self.std_return / math.sqrt(self.episodes)
+        return self._replace(mean_return=hoped, episodes=CONFIRMING_EPISODES).surely_reaches(goal)
 
 
-class Games:
+# Yields how many fresh games it needs next, and is sent them.
+Asking = Generator[int, list[Game], T]
+
+
+def trial(episodes: int, goal: float | None, stop_early: bool) -> Asking[tuple[Score, bool]]:
+    """A score, and whether it reaches `goal`. One that seems to is redone on more games."""
+    score = Score.of((yield episodes))
+    if goal is None or not score.promises(goal):
+        return score, False
+    games: list[Game] = []
+    for count in (look for look in EARLY_LOOKS if stop_early and look > episodes):
+        games += yield count - len(games)
+        score = Score.of(games)
+        reached = score.surely_reaches(goal, EARLY_ERRORS_FOR)
+        if reached or not score.promises(goal, EARLY_ERRORS_AGAINST):
+            return score, reached
+    games += yield max(episodes, CONFIRMING_EPISODES) - len(games)
+    score = Score.of(games)
+    return score, score.surely_reaches(goal)
+
+
+def answered(asking: Asking[T], play: Callable[[int], list[Game]]) -> T:
+    """What `asking` returns when `play` provides its games."""
+    try:
+        count = next(asking)
+        while True:
+            count = asking.send(play(count))
+    except StopIteration as end:
+        return end.value
+
+
+class Wave:
     """One game in each of the first `count` envs of a batch."""
 
     def __init__(self, batch: Batch, choose: Choose, count: int) -> None:
@@ -55,6 +108,10 @@ class Games:
         self.lengths += wanted
         self.playing = self.playing & ~(step.ended & wanted)
 
+    def results(self) -> list[Game]:
+        columns = self.returns, self.lengths.astype(int), self.playing
+        return [Game(*game) for game in zip(*(column.tolist() for column in columns), strict=True)]
+
 
 class EpisodeRunner:
     """Plays whole episodes, one per env at a time, so that short ones are not favoured."""
@@ -63,47 +120,47 @@ class EpisodeRunner:
         self, environment: Environment, max_steps: int | None = None, most_envs: int | None = None
     ) -> None:
         self._environment = environment
-        self.batch = environment.batch(min(LOOP_BATCH, most_envs or LOOP_BATCH))
+        self.batch = environment.batch(1)
+        native = isinstance(self.batch, NativeBatch)
+        self._most_envs = NATIVE_BATCH if native else min(LOOP_BATCH, most_envs or LOOP_BATCH)
         known = max_steps or self.batch.time_limit
         self._limit, self._limit_is_final = known or CUT_STEPS, bool(known)
 
     def score(self, choose: Choose, episodes: int, seeds: np.random.SeedSequence) -> Score:
-        """Each call with the same `seeds` object plays other games."""
-        if isinstance(self.batch, NativeBatch) and self.batch.size != min(episodes, NATIVE_BATCH):
-            self.batch.close()
-            self.batch = self._environment.batch(min(episodes, NATIVE_BATCH))
-        starts = range(0, episodes, self.batch.size)
-        waves = zip(starts, seeds.spawn(len(starts)), strict=True)
-        results = [self._play(choose, episodes - start, wave) for start, wave in waves]
-        returns, lengths, cut = np.hstack(results)[:, :episodes]
-        mean, spread = float(returns.mean()), float(returns.std())
-        return Score(mean, spread, float(lengths.mean()), episodes, int(cut.sum()))
+        return Score.of(self.play(choose, episodes, seeds))
 
-    def trial(
-        self, choose: Choose, episodes: int, seeds: np.random.SeedSequence, goal: float | None
-    ) -> tuple[Score, bool]:
-        """A score, and whether it reaches `goal`. One that seems to is redone on more games."""
-        score = self.score(choose, episodes, seeds)
-        if goal is None or not score._replace(episodes=CONFIRMING_EPISODES).surely_reaches(goal):
-            return score, False
-        score = self.score(choose, max(episodes, CONFIRMING_EPISODES), seeds)
-        return score, score.surely_reaches(goal)
+    def play(self, choose: Choose, episodes: int, seeds: np.random.SeedSequence) -> list[Game]:
+        """Each call with the same `seeds` object plays other games."""
+        size = min(episodes, self._most_envs)
+        # Single envs can sit out a wave, but a native batch steps all of its own.
+        if size > self.batch.size or (
+            size < self.batch.size and isinstance(self.batch, NativeBatch)
+        ):
+            self.batch.close()
+            calls, self.batch = self.batch.calls, self._environment.batch(size)
+            self.batch.calls = calls
+        starts = range(0, episodes, size)
+        waves = zip(starts, seeds.spawn(len(starts)), strict=True)
+        return [
+            game
+            for at, wave in waves
+            for game in self._play(choose, min(episodes - at, size), wave)
+        ]
 
     def close(self) -> None:
         self.batch.close()
 
-    def _play(self, choose: Choose, count: int, seeds: np.random.SeedSequence) -> np.ndarray:
-        """Each game's return, length, and whether it was cut."""
+    def _play(self, choose: Choose, count: int, seeds: np.random.SeedSequence) -> list[Game]:
         self.batch.reset(seeds)
-        games = Games(self.batch, choose, count)
+        games = Wave(self.batch, choose, count)
         while True:
             while (wanted := games.playing & (games.lengths < self._limit)).any():
                 games.step(wanted)
-            results = np.array([games.returns, games.lengths, games.playing])
+            results = games.results()[:count]
             if self._limit_is_final or not games.playing.any() or not self._raise_limit(games):
                 return results
 
-    def _raise_limit(self, games: Games) -> bool:
+    def _raise_limit(self, games: Wave) -> bool:
         """Play one unfinished game on, to learn whether the env ends it after all."""
         wanted = games.playing.copy()
         first = int(wanted.argmax())

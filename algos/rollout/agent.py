@@ -1,5 +1,6 @@
 """What an algorithm's loop works with: one worker's envs and networks."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ class Agent:
     updates = 0  # behind the model's weights
     env_steps = 0  # of all workers
     workers = 1  # in the run
+    env_seconds = 0.0  # spent in the envs since the learner was last told
     # Whether the latest rollout, like nearly all before, had equal rewards and no termination.
     without_signal = False
 
@@ -54,7 +56,9 @@ class Agent:
             rows = envs.rows
             outputs, after = model.step(rows, self._state)
             actions = player(outputs)
+            began = time.perf_counter()
             step = envs.step(actions)
+            self.env_seconds += time.perf_counter() - began
             self._steps.append((rows, actions, outputs, *step))
             if model.state_width:
                 self._steps[-1] += (self._state, after)

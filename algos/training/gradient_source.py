@@ -37,6 +37,7 @@ class GradientSource:
             self.agent.target = algorithm.model(task.spaces, task.seed, task.device)
         self._gradients = algorithm.gradients(self.agent)
         self._sequence = 0
+        self._busy_seconds = 0.0  # since the learner was last told
         self._follow_episodes(self.batch.size)
 
     def start(self) -> None:
@@ -69,6 +70,7 @@ class GradientSource:
 
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of up to `repeats` successive gradients at the snapshot's weights."""
+        began = time.perf_counter()
         self.load(snapshot)
         algorithm = self.task.algorithm
         repeats = min(repeats, algorithm.most_repeats(self.batch.size) or repeats)
@@ -79,7 +81,10 @@ class GradientSource:
         self._sequence += 1
         versions = snapshot.version, snapshot.target_version
         share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * len(vectors)
-        return Push(self.worker_id, self._sequence, *versions, gradient, self._experience(), share)
+        seconds = time.perf_counter() - began
+        self._busy_seconds += seconds
+        seen = self._experience()
+        return Push(self.worker_id, self._sequence, *versions, gradient, seen, share, seconds)
 
     def load(self, snapshot: Snapshot) -> None:
         agent, self.snapshot = self.agent, snapshot
@@ -104,8 +109,10 @@ class GradientSource:
         episodes: list[tuple[float, int]] = []
         statistics = reduce(Statistics.merge, (self._measure(one, episodes) for one in rollouts))
         before, self._reported = self._reported, time.perf_counter()
+        spent = self.agent.env_seconds, self._busy_seconds - self.agent.env_seconds
+        self.agent.env_seconds = self._busy_seconds = 0.0
         steps = int(statistics.rewards.size)
-        return Experience(steps, self._reported - before, statistics, episodes)
+        return Experience(steps, self._reported - before, statistics, episodes, *spent)
 
     def _measure(self, rollout: Rollout, episodes: list[tuple[float, int]]) -> Statistics:
         if (envs := rollout.real.shape[1]) != self._episodes.envs:

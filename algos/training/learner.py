@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -16,9 +18,9 @@ from rondel.algos.networks.normalizer import (
     value_scaling,
 )
 
-from .adam import Adam
-from .messages import Experience, Push, Snapshot, WorkerId
+from .messages import Experience, Push, Snapshot, WorkerId, add_up, squared_norm
 from .metrics import Metrics
+from .noise_scale import NoiseScale
 from .task import LearnerSpec
 
 State = dict[str, Any]  # arrays and numbers by name
@@ -46,15 +48,18 @@ class Learner:
 
     def __init__(self, spec: LearnerSpec, weights: np.ndarray) -> None:
         self.spec = spec
-        self.settings = settings = spec.settings
-        self.weights = self.target = self.average = weights
-        self.adam = Adam(len(weights), settings.beta1, settings.beta2, settings.adam_epsilon)
+        self.settings = spec.settings
+        self.weights = self.target = weights  # snapshots share these, so they are never changed
+        self._average = weights.copy()
+        self._first, self._second = np.zeros_like(weights), np.zeros_like(weights)  # Adam's
         self.counters = Counters()
         self.statistics = spec.no_statistics
         self.scaling = self._scaling()
         self.metrics = Metrics()
         self.last_applied: list[Push] = []
         self._pending: list[Push] = []
+        self._pending_square = 0.0  # the squared norm of the last of them
+        self._noise_scale = NoiseScale()
         self._latest: dict[int, tuple[int, int]] = {}  # by slot: the newest (instance, sequence)
 
     def snapshot(self, target_held: int | None = None) -> Snapshot:
@@ -77,15 +82,18 @@ class Learner:
         usual batch. With very many workers it waits for more, to bound the gradients' staleness.
         """
         self._admit(push)
-        shares = [push.share for push in self._pending if push.share]
-        if self.settings.aggregate or not shares:
-            # Averaging more as workers are added keeps staleness, in updates, the same.
-            enough = self.settings.aggregate or math.ceil(workers / WORKERS_PER_GRADIENT)
-            if len(self._pending) >= enough:
-                self._update()
-        elif sum(shares) + shares[-1] / 2 >= 1 and len(shares) >= workers / MOST_STALENESS:
-            self._update(batch=sum(shares))
+        parts = [part for push in self._pending for part in push.parts]
+        batch = sum(part.share or 0 for part in parts)
+        if parts and len(parts) >= self.gradients_per_update(workers, batch / len(parts)):
+            self._update(1 if self.settings.aggregate else batch or 1)
         self._rescale()
+
+    def gradients_per_update(self, workers: int, share: float | None) -> int:
+        """`share` is the part of the usual batch that each gradient holds, if that is known."""
+        if self.settings.aggregate or not share:
+            # Averaging more as workers are added keeps staleness, in updates, the same.
+            return self.settings.aggregate or math.ceil(workers / WORKERS_PER_GRADIENT)
+        return max(math.ceil(1 / share - 0.5), math.ceil(workers / MOST_STALENESS))
 
     def receive_round(self, pushes: list[Push]) -> None:
         """Make one update from a lock-step round. The order of arrival changes nothing."""
@@ -106,15 +114,29 @@ class Learner:
         if not self.metrics.steps:
             return Metrics()
         metrics, self.metrics = self.metrics, Metrics()
+        if (noise := self._noise_scale.estimate) is not None:
+            # Workers help until an update's batch is both the usual one and the noise scale.
+            least = self.spec.least_share
+            per_batch = MOST_STALENESS / least if least else WORKERS_PER_GRADIENT
+            useful = per_batch * max(noise, 1)
+            metrics.add_metrics({"cluster/noise_scale": noise, "cluster/useful_workers": useful})
         return metrics
+
+    def policy(self) -> State:
+        return policy_of(self._state()) | {"weights": self._average.copy()}
 
     def state(self) -> State:
         """All that outlasts the process. Gradients that still wait for an update do not."""
+        state = self._state()
+        return state | {key: state[key].copy() for key in ("average", "adam_first", "adam_second")}
+
+    def _state(self) -> State:
+        """Some of its arrays change with the next update."""
         state = vars(self.counters) | {
             "weights": self.weights,
-            "average": self.average,
-            "adam_first": self.adam.first,
-            "adam_second": self.adam.second,
+            "average": self._average,
+            "adam_first": self._first,
+            "adam_second": self._second,
         }
         if self.spec.target_period:
             state["target"] = self.target
@@ -132,8 +154,8 @@ class Learner:
     def restore(spec: LearnerSpec, state: State) -> Learner:
         learner = Learner(spec, state["weights"])
         learner.target = state["target" if spec.target_period else "weights"]
-        learner.average = state["average"]
-        learner.adam.first, learner.adam.second = state["adam_first"], state["adam_second"]
+        learner._average[:] = state["average"]
+        learner._first[:], learner._second[:] = state["adam_first"], state["adam_second"]
         learner.counters = Counters(**{key: state[key] for key in vars(Counters()) if key in state})
         observations, rewards = (
             Moments(*(state[f"{name}_{key}"] for key in Moments._fields))
@@ -144,23 +166,28 @@ class Learner:
         return learner
 
     def _admit(self, push: Push) -> None:
-        counters, vector = self.counters, push.gradient.vector
-        if self._seen(push.worker_id, push.sequence):
-            counters.repeated += 1
-            return
-        self.metrics.add_push(push)
-        finite = self._take_in(push.experience) if push.experience else True
-        if not (finite and (vector is None or _finite(vector))):
-            counters.non_finite += 1
-            return
-        if vector is None:
-            return
-        staleness = counters.updates - push.version
-        if 0 <= staleness <= self.settings.max_staleness:
-            self._pending.append(push)
-            self.metrics.staleness[staleness] += 1
+        """Merged gradients cannot be told apart, so if one is refused, all are."""
+        counters, vector, parts = self.counters, push.gradient.vector, push.parts
+        new = [part for part in parts if not self._seen(part.worker_id, part.sequence)]
+        finite = True
+        for part in new:
+            self.metrics.add_push(part)
+            finite &= self._take_in(part.experience) if part.experience else True
+        square, ages = squared_norm(vector), [counters.updates - part.version for part in parts]
+        if len(new) < len(parts):
+            counters.repeated += len(parts)
+        elif not (finite and (vector is None or math.isfinite(square))):
+            counters.non_finite += len(parts)
+        elif vector is None:
+            pass
+        elif min(ages) < 0 or max(ages) > self.settings.max_staleness:
+            counters.stale += len(parts)
         else:
-            counters.stale += 1
+            self._pending.append(push)
+            self._pending_square = square
+            self.metrics.staleness.update(ages)
+            batch = sum(part.share or 1 for part in parts)
+            self._noise_scale.add(push.worker_id.slot, vector, square, len(parts), batch)
 
     def _take_in(self, experience: Experience) -> bool:
         """Returns whether its statistics are finite.
@@ -185,20 +212,17 @@ class Learner:
         """A batch of k times the usual size gets √k times the rate (Hilton et al., 2021)."""
         counters, settings = self.counters, self.settings
         self.last_applied, self._pending = self._pending, []
-        vectors: list[Any] = [push.gradient.vector for push in self.last_applied]
-        gradient = sum(vectors[1:], vectors[0]) / len(vectors)
-        norm = math.sqrt(gradient @ gradient)
-        if norm > settings.max_grad_norm:
-            gradient *= settings.max_grad_norm / norm
+        count = sum(len(push.parts) for push in self.last_applied)
+        total = add_up([push.gradient.vector for push in self.last_applied])
+        square = self._pending_square if len(self.last_applied) == 1 else squared_norm(total)
+        norm = math.sqrt(square) / count
+        scale = settings.max_grad_norm / max(norm, settings.max_grad_norm) / count
         rate = self.learning_rate * math.sqrt(batch)
         counters.batches += batch
         counters.updates += 1
-        counters.applied += len(vectors)
-        self.weights = self.adam.step(self.weights, gradient, rate, counters.updates)
-        span = settings.average_share * counters.updates
-        self.average = (
-            self.average + (self.weights - self.average) / span if span > 1 else self.weights
-        )
+        counters.applied += count
+        arrays = self.weights, total, self._first, self._second, self._average
+        self.weights = compiled_adam().adam_step(*arrays, settings, scale, rate, counters.updates)
         if self.spec.target_period and counters.updates % self.spec.target_period == 0:
             self.target, counters.target_version = self.weights, counters.updates
         self.metrics.add_metrics({"train/grad_norm": norm, "train/learning_rate": rate})
@@ -230,7 +254,7 @@ def snapshot_of(state: State) -> Snapshot:
     return Snapshot(state["updates"], state["env_steps"], state["weights"], scaling)
 
 
-def _finite(vector: np.ndarray) -> bool:
-    """Whether the squared norm is finite, and so every entry."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return math.isfinite(vector @ vector)
+@cache
+def compiled_adam() -> Any:
+    """Numba is slow to import, and a driver needs this module without it."""
+    return importlib.import_module(f"{__package__}.adam")

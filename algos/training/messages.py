@@ -1,6 +1,9 @@
 """What workers and the learner say to each other."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +36,8 @@ class Experience(NamedTuple):
     seconds: float  # since it last reported any, so waiting counts
     statistics: Statistics
     episodes: list[tuple[float, int]]  # the raw return and the length of each one that ended
+    env_seconds: float = 0.0  # the part of `seconds` that was spent in the envs
+    gradient_seconds: float = 0.0  # and the part spent on acting and on gradients
 
 
 class Push(NamedTuple):
@@ -45,3 +50,38 @@ class Push(NamedTuple):
     gradient: Gradient
     experience: Experience | None
     share: float | None = None  # of a usual update's batch; None if the user fixed a worker's envs
+    seconds: float = 0.0  # that it took to compute
+    merged: tuple[Push, ...] = ()  # other workers' pushes, whose gradients are added into this one
+
+    @property
+    def parts(self) -> tuple[Push, ...]:
+        return self, *self.merged
+
+
+def merge(pushes: list[Push]) -> list[Push]:
+    """The same pushes, with all gradients added into one. A non-finite one stays apart."""
+    sound, rest = list[Push](), list[Push]()
+    for push in pushes:
+        (sound if math.isfinite(squared_norm(push.gradient.vector)) else rest).append(push)
+    if len(sound) < 2:
+        return pushes
+    first, *others = sound
+    total = add_up([push.gradient.vector for push in sound])
+    bare = tuple(push._replace(gradient=push.gradient._replace(vector=None)) for push in others)
+    return [first._replace(gradient=first.gradient._replace(vector=total), merged=bare), *rest]
+
+
+def add_up(vectors: list[Any]) -> np.ndarray:
+    """Changes none of them, and copies nothing if there is only one."""
+    total = vectors[0] + vectors[1] if len(vectors) > 1 else vectors[0]
+    for vector in vectors[2:]:
+        total += vector
+    return total
+
+
+def squared_norm(vector: np.ndarray | None) -> float:
+    """It is finite only if there is a vector, and all of that is finite."""
+    if vector is None:
+        return math.nan
+    with np.errstate(over="ignore", invalid="ignore"):
+        return float(vector @ vector)

@@ -13,13 +13,19 @@ class Metrics:
         self.steps: Counter[int] = Counter()  # by worker slot
         self.seconds: dict[int, float] = defaultdict(float)  # that those steps took
         self._sums: dict[str, float] = defaultdict(float)
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, float] = defaultdict(float)
 
     def add_push(self, push: Push) -> None:
         self.add_metrics(push.gradient.metrics)
         if not push.experience:
             return
-        steps, seconds, _, episodes = push.experience
+        steps, seconds, _, episodes, in_envs, on_gradients = push.experience
+        spent = {
+            "cluster/env_share": in_envs,
+            "cluster/gradient_share": on_gradients,
+            "cluster/wait_share": max(seconds - in_envs - on_gradients, 0),
+        }
+        self.add_metrics(spent, seconds)
         self.steps[push.worker_id.slot] += steps
         self.seconds[push.worker_id.slot] += seconds
         if episodes:
@@ -27,7 +33,7 @@ class Metrics:
             totals = {"rollout/ep_rew_mean": returns, "rollout/ep_len_mean": lengths}
             self.add_metrics(totals, len(episodes))
 
-    def add_metrics(self, totals: Mapping[str, float], count: int = 1) -> None:
+    def add_metrics(self, totals: Mapping[str, float], count: float = 1) -> None:
         for tag, total in totals.items():
             if math.isfinite(total):
                 self._sums[tag] += total

@@ -28,6 +28,7 @@ class LearnerSpec(NamedTuple):
     inputs: int  # the width of the network's vector input
     declared_peaks: np.ndarray  # the largest pixel value that each image may have
     no_statistics: Statistics  # those of an empty sample
+    least_share: float | None  # of the usual batch, in a gradient from one env; None with `envs`
 
 
 @dataclass(frozen=True)
@@ -46,8 +47,9 @@ class Task:
     def learner_spec(self) -> LearnerSpec:
         layout = self.spaces.observations
         nothing = self.statistics(layout.no_rows(), Moments.of(np.empty((0, 3))))
-        period = self.algorithm.target_period
-        return LearnerSpec(self.learner, period, layout.width, layout.declared_peaks(), nothing)
+        period, peaks = self.algorithm.target_period, layout.declared_peaks()
+        least = None if self.algorithm.envs else self.algorithm.batch_share(1)
+        return LearnerSpec(self.learner, period, layout.width, peaks, nothing, least)
 
     def statistics(self, rows: np.ndarray, rewards: Moments) -> Statistics:
         """Those that this task's normalisation needs."""

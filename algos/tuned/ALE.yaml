@@ -1,7 +1,7 @@
 # For every Atari game. These are customary values for Atari, not the result of a search.
 a3c: &atari
   hidden: [512]
-  envs: 8
+  total_envs: 16
   rollout: 8
   lr: 5e-4
   lr_decay_updates: 0

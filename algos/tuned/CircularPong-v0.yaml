@@ -1,7 +1,7 @@
 # A short horizon learns to return the ball within seconds. Only a long one counts the cost of
 # losing, and it needs a policy that is trained as it will be played: nearly always greedily.
 a3c: &a3c
-  envs: 512
+  total_envs: 1024
   rollout: 32
   stagger: 200
   gamma: 0.998
@@ -29,7 +29,7 @@ ppo:
 
 # Its policy drifts for as long as the rate lets it, in swings that outlast a short mean.
 dqn:
-  envs: 512
+  total_envs: 1024
   stagger: 200
   n_step: 32
   rollout: 4
@@ -51,7 +51,7 @@ dqn:
 
 # Its returns include the random steps, so many of them teach it to leave a margin at the paddle.
 nstep-q:
-  envs: 256
+  total_envs: 512
   rollout: 16
   stagger: 200
   gamma: 0.995

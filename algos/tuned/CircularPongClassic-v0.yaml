@@ -1,6 +1,6 @@
 # Whitening is what brings out the ball's direction.
 a3c:
-  envs: 256
+  total_envs: 512
   stagger: 200
   anneal_updates: 3000
   greedy_share: 0.5

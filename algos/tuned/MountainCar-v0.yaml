@@ -1,6 +1,6 @@
 # Random pushes cancel out, and never reach the flag, unless each is held for a while.
 dqn:
-  envs: 64
+  total_envs: 128
   rollout: 4
   replay_ratio: 4
   prioritized: false

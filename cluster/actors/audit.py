@@ -30,8 +30,11 @@ class Audit:
             "updates": learner.counters.updates,
             "applied": learner.counters.applied,
             "gradients": [
-                [*p.worker_id, p.sequence, _digest([p.gradient.vector])] for p in applied
+                [*part.worker_id, part.sequence, _digest([push.gradient.vector, place])]
+                for push in applied
+                for place, part in enumerate(push.parts)
             ],
+            "merged": sum(len(push.merged) for push in applied),
         }
         with self._path.open("a") as file:
             file.write(json.dumps(line) + "\n")

@@ -1,28 +1,48 @@
-"""A direct line from workers to a server on the same node, for pushes.
+"""A direct line between processes on one node, for pushes, and the form in which those travel.
 
 A Ray call costs about a millisecond of CPU, which is more than a small gradient does. This is a
 Unix socket with no file, which only Linux has. Both ends prove that they know a key, which travels
-through Ray. Workers that cannot reach it push through Ray.
+through Ray.
 """
 
+import os
+import pickle
 import secrets
 import select
 import socket
+import struct
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import AuthenticationError
-from multiprocessing.connection import (
-    Client,
-    Connection,
-    Listener,
-    answer_challenge,
-    deliver_challenge,
-)
-from typing import NamedTuple
+from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from typing import Any, NamedTuple
+
+import numpy as np
 
 CHECK_SECONDS = 1.0
+LARGE_BYTES = 100_000
+HEADER = struct.Struct("QQ")  # a part's size, and how many parts follow it
+
+# A pickle, and then its large arrays as raw bytes, which neither end has to copy. Ray also passes
+# this on far faster than it would the objects.
+Message = list[Any]
+
+
+def encode(value: Any) -> Message:
+    large = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if not (small := buffer.raw().nbytes < LARGE_BYTES):
+            large.append(np.frombuffer(buffer.raw(), np.uint8))
+        return small
+
+    return [pickle.dumps(value, 5, buffer_callback=is_small), *large]
+
+
+def decode(message: Message) -> Any:
+    return pickle.loads(message[0], buffers=message[1:])
 
 
 class Address(NamedTuple):
@@ -30,46 +50,102 @@ class Address(NamedTuple):
     key: bytes
 
 
-def serve(answer: Callable[[bytes], bytes]) -> Address | None:
-    """From now on, reply to each message with `answer(message)`, on a thread for each client."""
-    if sys.platform != "linux":
-        return None
-    address = Address(f"\0rondel-{secrets.token_hex(16)}", secrets.token_bytes(32))
-    listener = Listener(address.name, "AF_UNIX", socket.SOMAXCONN)
+def new_address() -> Address:
+    return Address(f"\0rondel-{secrets.token_hex(16)}", secrets.token_bytes(32))
 
-    def talk(connection: Connection) -> None:
-        with connection, suppress(OSError, EOFError, AuthenticationError):
-            deliver_challenge(connection, address.key)
-            answer_challenge(connection, address.key)
+
+def serve(address: Address, answer: Callable[[Any], Any]) -> bool:
+    """From now on, reply to each value with `answer(value)`, on a thread for each client.
+
+    Returns False, and does nothing, if the address is taken on this node or there are no such
+    sockets. What `answer` raises is raised in the client.
+    """
+    if sys.platform != "linux":
+        return False
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        listener.bind(address.name)
+        listener.listen(socket.SOMAXCONN)
+    except OSError:
+        listener.close()
+        return False
+
+    def talk(line: socket.socket) -> None:
+        with line, suppress(OSError, EOFError, AuthenticationError):
+            _greet(line, address.key, deliver_challenge, answer_challenge)
             while True:
-                connection.send_bytes(answer(connection.recv_bytes()))
+                value = _receive(line)
+                try:
+                    reply = answer(value)
+                except Exception as error:
+                    reply = error
+                _send(line, reply)
 
     def accept() -> None:
-        with listener, suppress(OSError):  # once it is closed, new workers push through Ray
+        with listener, suppress(OSError):
             while True:
-                threading.Thread(target=talk, args=[listener.accept()], daemon=True).start()
+                threading.Thread(target=talk, args=[listener.accept()[0]], daemon=True).start()
 
     threading.Thread(target=accept, daemon=True).start()
-    return address
+    return True
 
 
-def connect(address: Address | None) -> Connection | None:
-    """None if the server is on another node, or gone."""
+def connect(address: Address) -> socket.socket | None:
+    """None if nobody who knows the key serves the address on this node."""
+    line = socket.socket(socket.AF_UNIX)
     try:
-        return Client(address.name, "AF_UNIX", address.key) if address else None
-    except (OSError, EOFError):
+        line.connect(address.name)
+        _greet(line, address.key, answer_challenge, deliver_challenge)
+    except (OSError, EOFError, AuthenticationError):
+        line.close()
         return None
+    return line
 
 
-def exchange(connection: Connection, message: bytes, alive: Callable[[], bool]) -> bytes | None:
-    """The reply, or None if the server is lost. While it is silent, `alive` is asked."""
-    ready = select.poll()  # `connection.poll` costs ten times as much
-    ready.register(connection, select.POLLIN)
+def exchange(line: socket.socket, value: Any, alive: Callable[[], bool]) -> Any:
+    """The reply, or None if the other end is lost. While it is silent, `alive` is asked."""
+    ready = select.poll()
+    ready.register(line, select.POLLIN)
     try:
-        connection.send_bytes(message)
+        _send(line, value)
         while not ready.poll(1000 * CHECK_SECONDS):
             if not alive():
                 return None
-        return connection.recv_bytes()
+        reply = _receive(line)
     except (OSError, EOFError):
         return None
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def _greet(line: socket.socket, key: bytes, *steps: Callable[[Any, bytes], None]) -> None:
+    line.setblocking(True)  # whatever default timeout the user's code has set
+    with Connection(os.dup(line.fileno())) as connection:
+        for step in steps:
+            step(connection, key)
+
+
+def _send(line: socket.socket, value: Any) -> None:
+    first, *large = encode(value)
+    line.sendall(HEADER.pack(len(first), len(large)) + first)
+    for number, part in enumerate(large, 1):
+        line.sendall(HEADER.pack(len(part), len(large) - number))
+        line.sendall(part)
+
+
+def _receive(line: socket.socket) -> Any:
+    message, left = [], 1
+    while left:
+        size, left = HEADER.unpack(_read(line, HEADER.size))
+        message.append(_read(line, size))
+    return decode(message)
+
+
+def _read(line: socket.socket, size: int) -> Any:
+    content, done = np.empty(size, np.uint8), 0
+    while done < size:
+        if not (count := line.recv_into(content.data[done:], 0, socket.MSG_WAITALL)):
+            raise EOFError
+        done += count
+    return content

@@ -1,19 +1,27 @@
-"""The evaluator: a Ray actor that scores the server's latest policy, and records clips of it."""
+"""An evaluator: a Ray actor that plays greedy games with a policy, and records clips of it."""
 
-from typing import Any
+import time
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from rondel.algos.policy.evaluation import Game
+from rondel.algos.training.learner import State
 from rondel.algos.training.messages import WorkerId
 from rondel.algos.training.task import prepare_process
 from rondel.cluster.evaluation.scorer import Scorer
-from rondel.cluster.reports import Clip, Evaluation
+from rondel.cluster.reports import Clip
 
-from .base import Actor, ActorSetup, gc_frozen, result_or_none
+from .base import Actor, ActorSetup, gc_frozen
 from .errors import reports_errors
 
 
-class Evaluator(Actor):
-    """Each method fetches the server's latest policy, and returns None if it cannot."""
+class Played(NamedTuple):
+    games: list[Game]
+    cpu_seconds: float
 
+
+class Evaluator(Actor):
     @reports_errors
     def setup(self, setup: ActorSetup, worker_id: WorkerId) -> None:
         with gc_frozen():
@@ -23,16 +31,15 @@ class Evaluator(Actor):
         prepare_process(task, worker_id.instance)
 
     @reports_errors
-    def evaluate(self, server: Any, final: bool) -> Evaluation | None:
+    def play(self, server: Any, policy: State, count: int, seeds: np.random.SeedSequence) -> Played:
+        began = time.process_time()
         with self._heartbeat(server, self._scorer.progress):
-            policy = result_or_none(server.policy.remote())
-            return self._scorer.evaluate(policy, final) if policy else None
+            return Played(self._scorer.play(policy, count, seeds), time.process_time() - began)
 
     @reports_errors
-    def film(self, server: Any) -> Clip | None:
+    def film(self, server: Any, policy: State) -> Clip | None:
         with self._heartbeat(server, self._scorer.progress):
-            policy = result_or_none(server.policy.remote())
-            return self._scorer.film(policy) if policy else None
+            return self._scorer.film(policy)
 
     def close(self) -> None:
         self._scorer.close()

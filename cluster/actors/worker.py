@@ -1,7 +1,6 @@
 """A rollout worker: a Ray actor that pushes its gradient source's gradients to the server."""
 
 import importlib
-import pickle
 import time
 from contextlib import closing
 from typing import Any
@@ -9,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from rondel.algos.training.gradient_source import GradientSource
-from rondel.algos.training.messages import Push, WorkerId
+from rondel.algos.training.messages import WorkerId
 from rondel.algos.training.task import prepare_process
 
-from . import channel
-from .base import Actor, ActorSetup, gc_frozen, result_or_none
+from .base import Actor, ActorSetup, gc_frozen
 from .errors import reports_errors
-from .server import Reply
+from .link import ServerLink
 
 
 class Worker(Actor):
@@ -56,34 +54,3 @@ class Worker(Actor):
 
     def close(self) -> None:
         self._source.batch.close()
-
-
-class ServerLink:
-    """Calls to the server. If it is out of reach, the reply says to stop."""
-
-    def __init__(self, server: Any) -> None:
-        self._server = server
-        self._connection = channel.connect(result_or_none(server.address.remote()))
-
-    def call(self, method: str, *arguments: Any) -> Reply:
-        return _reply(result_or_none(getattr(self._server, method).remote(*arguments)))
-
-    def push(self, push: Push) -> Reply:
-        message = pickle.dumps(push, pickle.HIGHEST_PROTOCOL)
-        if not self._connection:
-            return self.call("push", message)
-        return _reply(channel.exchange(self._connection, message, self._server_is_alive))
-
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-
-    def _server_is_alive(self) -> bool:
-        return bool(result_or_none(self._server.address.remote()))
-
-
-def _reply(message: bytes | None) -> Reply:
-    reply = pickle.loads(message) if message else Reply(None, stop=True)
-    if isinstance(reply, Exception):
-        raise reply
-    return reply

@@ -81,7 +81,7 @@ class Config:
         """Make the env and any user's network once, to check them and to settle defaults."""
         _check_lock_step(self.learner, self.run.workers)
         with redacted(self.run.env, self.run.env_kwargs):
-            spaces = self.environment.inspect()
+            environment, spaces = self.environment.settled()
         config = replace(self._with_defaults(spaces), given=None)
         if config.learner.sync:  # stored, it would clash with another number of workers later
             config = replace(config, learner=replace(config.learner, aggregate=None))
@@ -89,7 +89,6 @@ class Config:
         if config.algorithm.network:
             _check_network(config.algorithm, spaces, new=self.given is not None)
         seed = secrets.randbelow(10**9) if self.run.seed is None else self.run.seed
-        environment = replace(self.environment, registration=self.environment.spec())
         task = Task(config.algorithm, config.learner, environment, spaces, seed, self.run.device)
         return config.with_run(seed=seed), task
 

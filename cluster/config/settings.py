@@ -62,6 +62,11 @@ class RunSettings:
     eval_episodes: Annotated[int, Ge(1), Le(100_000)] = setting(
         20, "Games in each greedy evaluation."
     )
+    eval_every: Count | None = setting(
+        None,
+        "Evaluate the weights as they were at each multiple of this many steps. Unset: as often "
+        "as costs little.",
+    )
     eval_max_steps: Count | None = setting(
         None, "Cut evaluation games at this length. Unset: only those of an env that seems endless."
     )

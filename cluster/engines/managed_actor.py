@@ -1,4 +1,4 @@
-"""The driver's record of a worker or the evaluator, which outlasts the actor's failures."""
+"""The driver's record of a worker or an evaluator, which outlasts the actor's failures."""
 
 import logging
 import time

@@ -18,7 +18,7 @@ from rondel.cluster.storage.checkpoint import History
 from rondel.cluster.storage.folder import RunFolder
 
 from .failures import Failure, FailureLog, diagnose
-from .placement import beside_driver, spawn
+from .placement import beside_driver, for_server, spawn
 
 log = logging.getLogger("rondel")
 
@@ -80,7 +80,9 @@ class ManagedServer:
             self.request_report()
             return
         report, self.progressed = result
-        self._latest, self.state = report, report.state
+        self._latest = report
+        if report.state:
+            self.state, self._state_at = report.state, self._answered_at
         yield report
 
     def restart_if_hung(self) -> Iterator[Event]:
@@ -92,11 +94,11 @@ class ManagedServer:
     def _restart(self, failure: Failure) -> Rewind:
         ray.kill(self.handle)
         worked = self._answered_at - (self._serving_since or self._answered_at)
-        gap = time.monotonic() - self._answered_at
+        gap, lost = time.monotonic() - self._answered_at, time.monotonic() - self._state_at
         rate = self._latest.metrics.steps.total() / REPORT_SECONDS if self._latest else 0
         action = (
             f"restoring it from step {self.state['env_steps']:,}, update "
-            f"{self.state['updates']:,}. Lost: at most {gap:.1f} s, about {rate * gap:,.0f} steps"
+            f"{self.state['updates']:,}. Lost: at most {lost:.1f} s, about {rate * lost:,.0f} steps"
         )
         log.warning(self._failures.add("the parameter server", failure, worked, action))
         self._history.restarts += 1
@@ -109,11 +111,12 @@ class ManagedServer:
 
     def _spawn(self) -> None:
         threads = LOCK_STEP_THREADS if self._spec.settings.sync else 1
-        self.handle = spawn(Server, max_concurrency=threads, **beside_driver().options)
+        place = beside_driver() if self._audit else for_server()  # it writes the audit itself
+        self.handle = spawn(Server, max_concurrency=threads, **place.options)
         self.pending = None
         self.progressed = set()
         self.serving, self._serving_since = False, 0.0
-        self._sent_at = self._answered_at = time.monotonic()
+        self._sent_at = self._answered_at = self._state_at = time.monotonic()
 
     def _send(self, reference: Any) -> None:
         self.pending, self._sent_at = reference, time.monotonic()

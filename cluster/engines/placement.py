@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rondel.cluster.runtime.ray_internals import free_resources
+from rondel.cluster.runtime.ray_queries import free_resources
 
 
 class Placement(NamedTuple):
@@ -41,6 +41,20 @@ def beside_driver() -> Placement:
     return Placement(options, node_id)
 
 
+def beside_node(node_id: str) -> Placement:
+    """On that node while it lasts, taking up none of Ray's CPUs."""
+    strategy = NodeAffinitySchedulingStrategy(node_id, soft=True)
+    return Placement({"num_cpus": 0, "scheduling_strategy": strategy}, node_id)
+
+
+def for_server() -> Placement:
+    """Beside the driver. In a sweep's trial, beside the first worker, to spare the head."""
+    if not (group := ray.util.get_current_placement_group()):
+        return beside_driver()
+    nodes = ray.util.placement_group_table(group)["bundles_to_node_id"]
+    return beside_node(nodes[1]) if nodes.get(1) else beside_driver()
+
+
 def any_node(gpus: float) -> Placement:
     """For a worker that waits until there is room. An autoscaler adds machines for it."""
     options: dict[str, Any] = {"num_cpus": 1, "num_gpus": gpus}
@@ -60,8 +74,10 @@ def free_places(gpus: float, starting_on: Iterable[str | None]) -> list[Placemen
     by_node = []
     for node_id, free in free_resources().items():
         fitting = min(free.get("CPU", 0), free.get("GPU", 0) / gpus) if gpus else free.get("CPU", 0)
-        strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
-        place = Placement(any_node(gpus).options | {"scheduling_strategy": strategy}, node_id)
+        place = any_node(gpus)
+        if node_id:
+            strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
+            place = Placement(place.options | {"scheduling_strategy": strategy}, node_id)
         by_node.append([place] * (int(fitting) - taken[node_id]))
     return [place for turn in zip_longest(*by_node) for place in turn if place]
 

@@ -1,7 +1,6 @@
 """The engine that trains on Ray. It watches the actors, and is not on the gradients' path."""
 
 import logging
-import math
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -12,29 +11,23 @@ from ray import cloudpickle
 from ray.exceptions import RayError
 
 from rondel.algos.training.learner import Learner
-from rondel.algos.training.messages import WorkerId
 from rondel.algos.training.task import Task
 from rondel.cluster.actors.base import ActorSetup
-from rondel.cluster.actors.evaluator import Evaluator
 from rondel.cluster.config.settings import RunSettings
-from rondel.cluster.evaluation import schedule
-from rondel.cluster.evaluation.schedule import Schedule
-from rondel.cluster.reports import Clip, Evaluation, Event, Report
+from rondel.cluster.reports import Event, Report, Rewind
 from rondel.cluster.runtime.session import Session
 from rondel.cluster.storage.checkpoint import Checkpoint
 from rondel.cluster.storage.folder import RunFolder
 
+from .evaluator_pool import EvaluatorPool
 from .failures import Failure, diagnose
 from .managed_actor import ManagedActor
 from .managed_server import ManagedServer
-from .placement import beside_driver
 from .worker_pool import WorkerPool
 
 log = logging.getLogger("rondel")
 
 POLL_SECONDS = 0.1
-LEAST_REST_SECONDS = 0.2
-FINAL_ATTEMPTS = 2  # evaluators that may fail at the last evaluation
 LEAST_STEPS = 100  # a worker that fails before this many steps of each env has failed early
 
 
@@ -52,27 +45,23 @@ class Supervisor:
         self._task, self._settings, self._start, self._session = task, settings, start, session
         setup = ActorSetup(cloudpickle.dumps((task, settings)), session)
         self._server = ManagedServer(task, settings, start.history, folder)
-        self._evaluator = ManagedActor(Evaluator, -1, setup, start.history)
-        self._evaluator.start(beside_driver())
+        self._evaluators = EvaluatorPool(task, settings, setup, start.history)
         gpus = session.gpu_share if task.device == "cuda" else 0
         self._workers = WorkerPool(settings.workers, gpus, setup, start.history)
         self._announced_nodes: dict[int, str | None] = {}
-        rest = schedule.REST if settings.stop_return is None else schedule.REST_BEFORE_GOAL
-        self._evaluations = Schedule(LEAST_REST_SECONDS, rest=rest)
-        clip_gap = settings.clip_seconds or math.inf
-        self._clips = Schedule(clip_gap, rest=schedule.REST_AFTER_CLIP, due_at=clip_gap)
         self._training_began = time.monotonic()
         self._stopping = False
 
     def poll(self) -> Iterator[Event]:
-        server = self._server
+        server, evaluators = self._server, self._evaluators
         if not self._stopping:
             self._workers.fill()
+            evaluators.fill([w.node_id for w in self._workers if w.node_id and w.node_ip])
         self._start_server()
         server.request_report(planned_workers=self._workers.expected)
-        if server.serving and not self._stopping:
+        if server.serving:
             self._assign()
-        owners: list[Any] = [server, self._evaluator, *self._workers]
+        owners: list[Any] = [server, evaluators, *evaluators, *self._workers]
         pending = {owner.pending: owner for owner in owners if owner.pending}
         ready, _ = ray.wait(list(pending), timeout=POLL_SECONDS)
         if not pending:
@@ -80,7 +69,12 @@ class Supervisor:
         elif ready:
             ready, _ = ray.wait(list(pending), num_returns=len(pending), timeout=0)
         for owner in map(pending.__getitem__, ready):
-            yield from self._from_server() if owner is server else self._from_actor(owner)
+            if owner is server:
+                yield from self._from_server()
+            elif owner is evaluators:
+                evaluators.collect()
+            else:
+                yield from self._from_actor(owner)
         for event in server.restart_if_hung():
             yield event
             self._note_progress(event)
@@ -91,25 +85,19 @@ class Supervisor:
         self._stopping = True
         self._server.request_report(stop=True)
         if self._server.serving and ray.wait([self._server.pending], timeout=1)[0]:
-            yield from self._server.collect()
+            for event in self._server.collect():
+                yield event
+                self._note_progress(event)
 
     def last_evaluation(self) -> Iterator[Event | None]:
-        evaluator = self._evaluator
-        asked: set[WorkerId] = set()
-        while len(asked - {evaluator.worker_id}) < FINAL_ATTEMPTS:
-            if self._server.serving and evaluator.idle:
-                evaluator.call("evaluate", self._server.handle, True)
-                asked.add(evaluator.worker_id)
-            for event in self.poll():
-                yield event
-                if isinstance(event, Evaluation) and evaluator.worker_id in asked:
-                    return
+        self._evaluators.finish()
+        while not self._evaluators.done:
+            yield from self.poll()
             yield None
-        log.warning("the last weights could not be evaluated")
 
     def close(self) -> None:
         """Give the envs a moment to close, then end every actor."""
-        actors = [self._evaluator, *self._workers]
+        actors = [*self._evaluators, *self._workers]
         closing = [actor.handle.close.remote() for actor in actors if actor.ready]
         ray.wait(closing, num_returns=len(closing), timeout=0.5)
         ray.kill(self._server.handle)
@@ -127,18 +115,13 @@ class Supervisor:
                 actor.call("initial_weights")
 
     def _assign(self) -> None:
-        server = self._server.handle
         for actor in self._workers:
-            if actor.idle:
+            if actor.idle and not self._stopping:
                 self._run_worker(actor)
-        if not self._server.seconds:  # there has been no update yet
+        if self._server.seconds or self._stopping:
+            self._evaluators.assign(self._server.handle, self._now())
+        else:  # there has been no update yet
             self._training_began = time.monotonic()
-        elif self._evaluator.idle and self._evaluations.due(self._now()):
-            if self._clips.due(self._now()):
-                self._clips.due_at = math.inf  # for good, if the env cannot draw itself
-                self._evaluator.call("film", server)
-            else:
-                self._evaluator.call("evaluate", server, False)
 
     def _now(self) -> float:
         return time.monotonic() - self._training_began
@@ -155,11 +138,15 @@ class Supervisor:
         for event in self._server.collect():
             yield event
             self._note_progress(event)
-            self._replace_hung([self._evaluator, *self._workers])
+            self._replace_hung([*self._evaluators, *self._workers])
 
     def _note_progress(self, event: Event) -> None:
         """A restart of the server gives every actor its full timeout again."""
-        for actor in (self._evaluator, *self._workers):
+        if isinstance(event, Report):
+            self._evaluators.backlog.add(event.milestones)
+        elif isinstance(event, Rewind):
+            self._evaluators.backlog.rewind(event.env_steps)
+        for actor in (*self._evaluators, *self._workers):
             progressed = True
             if isinstance(event, Report):
                 actor.env_steps += event.metrics.steps[actor.worker_id.slot]
@@ -182,27 +169,17 @@ class Supervisor:
         except RayError as error:
             self._replace(actor, diagnose(error, actor.node_id))
             return
-        took = time.monotonic() - actor.called_at
-        if isinstance(event, np.ndarray):
-            if not self._server.state:
-                self._server.start(
-                    Learner(self._task.learner_spec(), event).state(), self._workers.expected()
-                )
-            return
-        if isinstance(event, Evaluation):
-            near_goal = event.score.episodes > self._settings.eval_episodes  # it seemed reached
-            self._evaluations.done(self._now(), took, near_goal)
-        elif isinstance(event, Clip):
-            self._clips.done(self._now(), took)
-        if event:
-            yield event
+        if not isinstance(event, np.ndarray):
+            yield from self._evaluators.take(actor, event, self._now()) if event else ()
+        elif not self._server.state:
+            state = Learner(self._task.learner_spec(), event).state()
+            self._server.start(state, self._workers.expected())
 
     def _replace(self, actor: ManagedActor, failure: Failure) -> None:
         if self._server.serving:
             self._server.handle.remove.remote(actor.worker_id.instance)
-        if actor is self._evaluator:
-            actor.fail(failure, least_steps=0)
-            actor.start(beside_driver())
+        if actor in self._evaluators:
+            self._evaluators.fail(actor, failure)
         elif self._stopping:
             actor.kill()
         else:

@@ -1,17 +1,16 @@
-"""Evaluates and films the policies of one run."""
+"""Plays and films the policies of one run."""
 
 import logging
-import math
 
 import numpy as np
 
-from rondel.algos.policy.evaluation import EpisodeRunner
+from rondel.algos.policy.evaluation import EpisodeRunner, Game
 from rondel.algos.policy.policy import Policy
 from rondel.algos.policy.video import Video
 from rondel.algos.training.learner import State, snapshot_of
 from rondel.algos.training.task import EVALUATION, Task
 from rondel.cluster.config.settings import RunSettings
-from rondel.cluster.reports import Clip, Evaluation
+from rondel.cluster.reports import Clip
 
 log = logging.getLogger("rondel")
 
@@ -20,11 +19,10 @@ CLIP_FRAMES, CLIP_SIDE = 100, 240
 
 class Scorer:
     def __init__(self, task: Task, settings: RunSettings) -> None:
-        self._task, self._settings = task, settings
+        self._task = task
         self._policy = Policy(task.algorithm, task.spaces, task.seed)
         self._runner = EpisodeRunner(task.environment, settings.eval_max_steps, task.algorithm.envs)
         self._frames = 0
-        self._highest = -math.inf
 
     def warm_up(self) -> None:
         """Pay for imports and compilation now, so that they do not pass for a slow evaluation."""
@@ -35,22 +33,9 @@ class Scorer:
     def progress(self) -> int:
         return self._runner.batch.calls + self._frames
 
-    def evaluate(self, policy: State, final: bool = False) -> Evaluation:
-        """On games that no other evaluation of this run has seen.
-
-        The highest of many scores is mostly a lucky one. So a policy that may become the best
-        plays as many games again, which have no say in that choice, and those are reported.
-        """
+    def play(self, policy: State, count: int, seeds: np.random.SeedSequence) -> list[Game]:
         self._policy.load(snapshot_of(policy))
-        seeds = self._task.seeds(EVALUATION, policy["env_steps"], int(final))
-        goal = None if final else self._settings.stop_return
-        episodes = self._settings.eval_episodes
-        score, reached = self._runner.trial(self._policy.choose, episodes, seeds, goal)
-        if score.mean_return < self._highest and not reached:
-            return Evaluation(policy, score, reached)
-        self._highest = max(self._highest, score.mean_return)
-        retest = self._runner.score(self._policy.choose, score.episodes, seeds)
-        return Evaluation(policy, score, reached, retest)
+        return self._runner.play(self._policy.choose, count, seeds)
 
     def film(self, policy: State) -> Clip | None:
         """None if the env cannot draw itself here, which must not harm the run."""

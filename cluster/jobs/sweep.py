@@ -23,9 +23,9 @@ from rondel.cluster.run import RunOptions, train
 from rondel.cluster.runtime.cleanup import Cleanup
 from rondel.cluster.runtime.private_ray import environ
 from rondel.cluster.runtime.publishing import published
+from rondel.cluster.runtime.ray_queries import allowed_cores
 from rondel.cluster.runtime.session import (
     Session,
-    allowed_cores,
     preloading,
     ray_session,
     starts_own_ray,

@@ -11,7 +11,7 @@ from rondel.algos.core.errors import RondelError
 from rondel.algos.training.learner import State, policy_of
 from rondel.algos.training.metrics import Metrics
 from rondel.cluster.config.settings import RunSettings
-from rondel.cluster.reports import Clip, Evaluation, Event, Report
+from rondel.cluster.reports import Clip, Evaluation, Event, Reached, Report
 from rondel.cluster.storage.checkpoint import Checkpoint
 from rondel.cluster.storage.folder import RunFolder
 
@@ -30,7 +30,7 @@ class Progress:
     seconds: float = 0.0
     best: float | None = None
     evaluated_steps: int = 0  # behind the weights of the latest evaluation
-    reached: bool = False
+    reached_at: int | None = None  # the steps behind the policy that reached the goal
     policy: State = field(default_factory=dict)
     scalars: dict[str, float] = field(default_factory=dict)  # by TensorBoard tag
 
@@ -58,6 +58,7 @@ class Recorder:
         self._events.describe(checkpoint.config)
         self._progress = Progress(best=history.best_eval_return)
         self._non_finite = checkpoint.state.get("non_finite", 0)  # as of the latest update
+        self._counters = checkpoint.state
         self._speedometer = Speedometer()
         self._saved = float("-inf")
         self.finished = self.reached = False
@@ -67,6 +68,8 @@ class Recorder:
             self._report(event)
         elif isinstance(event, Evaluation):
             self._evaluation(event)
+        elif isinstance(event, Reached):
+            self.finished = True
         elif isinstance(event, Clip):
             self._events.gif(event.env_steps, "eval/clip", event.gif)
         else:
@@ -102,10 +105,11 @@ class Recorder:
         self._events.close()
 
     def _report(self, report: Report) -> None:
-        before, state = self._checkpoint.state, report.state
-        self._checkpoint.state = state
-        self._history.train_seconds = self._earlier.train_seconds + report.seconds
-        self.finished = report.finished
+        before, self._counters = self._counters, report.counters
+        if report.state:
+            self._checkpoint.state, self._progress.policy = report.state, policy_of(report.state)
+            self._history.train_seconds = self._earlier.train_seconds + report.seconds
+        self.finished |= report.finished
         self._check_finite(before, report)
         now, progress = time.monotonic(), self._progress
         if report.metrics.steps:
@@ -113,16 +117,17 @@ class Recorder:
             lead = max(self._speedometer.seconds - report.seconds, 0)
             self._history.warmup_seconds = self._earlier.warmup_seconds + lead
         progress.scalars["cluster/workers"] = report.workers
-        progress.env_steps, progress.updates = state["env_steps"], state["updates"]
-        progress.policy = policy_of(state)
-        progress.seconds, progress.reached = report.seconds, self.reached
+        progress.env_steps, progress.updates = (
+            report.counters[k] for k in ("env_steps", "updates")
+        )
+        progress.seconds = report.seconds
         if self._watch:
             self._watch(progress)
-        if now - self._saved >= self._settings.checkpoint_seconds:
+        if report.state and now - self._saved >= self._settings.checkpoint_seconds:
             self.save("running")
 
     def _curves(self, report: Report, speeds: dict[int, float]) -> None:
-        state, metrics = report.state, report.metrics
+        state, metrics = report.counters, report.metrics
         scalars = metrics.means() | {
             "cluster/workers": report.workers,
             "cluster/dropped_gradients": state["stale"] + state["non_finite"] + state["repeated"],
@@ -143,7 +148,7 @@ class Recorder:
         self._progress.scalars |= scalars
 
     def _check_finite(self, before: dict[str, Any], report: Report) -> None:
-        state = report.state
+        state = report.counters
         if state["non_finite"] and not before.get("non_finite"):
             log.warning("a gradient was NaN or infinite, and was dropped")
         if state["updates"] > before.get("updates", 0):
@@ -162,7 +167,8 @@ class Recorder:
             self._checkpoint.best = evaluation.policy
             history.best_selection_return = score.mean_return
             history.best_eval_return = self._progress.best = evaluation.retest.mean_return
-        self.reached |= evaluation.reached
+        if evaluation.reached and not self.reached:
+            self.reached, self._progress.reached_at = True, evaluation.policy["env_steps"]
         history.eval_games_cut |= bool(
             score.cut_episodes or (evaluation.retest or score).cut_episodes
         )

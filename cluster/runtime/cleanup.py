@@ -27,8 +27,8 @@ WATCHDOG = 'sessions=$(cat); exec "$@" $sessions'
 class Cleanup:
     """A temporary folder and a set of processes, which all go when the `with` block ends."""
 
-    def __init__(self) -> None:
-        fits = len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR
+    def __init__(self, longest_tmpdir: int = LONGEST_TMPDIR) -> None:
+        fits = len(os.fsencode(tempfile.gettempdir())) <= longest_tmpdir
         self.folder = Path(tempfile.mkdtemp(prefix="rondel-", dir=None if fits else "/tmp"))
         self._leaders: list[subprocess.Popen[bytes]] = []
         self._watchdog = subprocess.Popen(

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 from importlib.metadata import metadata
+from pathlib import Path
 from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
@@ -11,7 +12,6 @@ from urllib.parse import urlsplit
 import requests
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
@@ -37,7 +37,7 @@ class Dashboard:
         """From here on, requests carry the user's token if the cluster asks for one."""
         try:
             if self.json("/api/authentication_mode")["authentication_mode"] != "disabled":
-                self._headers = get_auth_headers_if_auth_enabled({})
+                self._headers = {"Authorization": f"Bearer {_token()}"}
         except NotFound:  # a Ray from before authentication, which `check_versions` will name
             pass
         self.get("/api/version")
@@ -78,3 +78,9 @@ class Dashboard:
             raise NotFound(path)
         response.raise_for_status()
         return bytes(response.content)
+
+
+def _token() -> str:
+    """From the places where Ray looks for it. Empty if there is none."""
+    path = Path(os.environ.get("RAY_AUTH_TOKEN_PATH") or "~/.ray/auth_token").expanduser()
+    return (os.environ.get("RAY_AUTH_TOKEN") or (path.read_text() if path.exists() else "")).strip()

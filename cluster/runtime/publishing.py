@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from rondel.cluster.storage.locations import OpenRun, is_uri, job_id
 from rondel.cluster.storage.mirror import Destination, Upload, repeating
 
+from .ray_queries import logs_folder
 from .session import ray_session
 
 PUBLISH_SECONDS = 1.0
@@ -27,11 +28,9 @@ def published(run: OpenRun) -> Iterator[None]:
     if not job or (is_uri(run.location) and not job.startswith("rondel-")):
         yield
         return
-    import ray
     from pyarrow.fs import LocalFileSystem
 
     with ray_session(None, 0, 0):  # even a job that trains without Ray must ask where the logs are
-        logs = ray._private.worker.global_worker.node.get_logs_dir_path()
-        copy = Destination(LocalFileSystem(), f"{logs}/{published_name(job)}")
+        copy = Destination(LocalFileSystem(), f"{logs_folder()}/{published_name(job)}")
         with repeating(Upload(run.folder.path, copy, manifest=True).sync, PUBLISH_SECONDS):
             yield

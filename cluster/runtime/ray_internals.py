@@ -1,4 +1,7 @@
-"""What we need of Ray that its public API does not offer. Check it when Ray's version changes."""
+"""What we need of Ray that its public API does not offer.
+
+It is imported only on the versions in `ray_queries.TESTED`.
+"""
 
 import re
 import site
@@ -9,7 +12,6 @@ from subprocess import list2cmdline
 from typing import Any
 from unittest import mock
 
-import ray
 from ray._private import ray_constants, services, state, utils
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
@@ -34,18 +36,9 @@ def usable_cpus() -> float:
     return float(utils.get_num_cpus(override_docker_cpu_warning=True))
 
 
-def free_resources() -> dict[str, dict[str, float]]:
+def free_resources_by_node() -> dict[str, dict[str, float]]:
     """What no task or actor holds, for each live node's id."""
     return dict(state.available_resources_per_node())
-
-
-def is_connected_to(address: str) -> bool:
-    """Whether the Ray that this process is connected to has its head at HOST:PORT."""
-    head = ray.get_runtime_context().gcs_address
-    return services.canonicalize_bootstrap_address(address) in (
-        head,
-        services.canonicalize_bootstrap_address(head),
-    )
 
 
 def reload_authentication() -> None:

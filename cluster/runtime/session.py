@@ -15,13 +15,17 @@ from rondel.cluster.storage.locations import job_id
 
 from .cleanup import Cleanup
 from .forkserver import forkserver
-from .private_ray import PRIVATE_ENVIRON, private_ray
+from .private_ray import PRIVATE_ENVIRON, import_for_loopback, private_ray
+from .ray_queries import internals_are_tested, is_connected_to
 from .shipping import stage
 
 # Ray imports the last two on an actor's first call.
 ACTOR_MODULES = (
     "rondel.cluster.actors.worker",
     "rondel.cluster.actors.evaluator",
+    "rondel.algos.training.adam",
+    "rondel.algos.rollout.episodes",
+    "rondel.algos.env_io.sampling",
     "ray._common.pydantic_compat",
     "pydantic.v1",
 )
@@ -62,8 +66,6 @@ def check_address(address: str | None) -> None:
         return
     import ray
 
-    from .ray_internals import is_connected_to
-
     if address != "local":
         _check_form(address)
         with suppress(OSError, ValueError):  # an unknown host is not the one that we are on
@@ -76,22 +78,18 @@ def check_address(address: str | None) -> None:
     )
 
 
-def allowed_cores() -> int:
-    """What `taskset` and a container's quota leave to this process."""
-    from .ray_internals import usable_cpus
-
-    affinity = getattr(os, "sched_getaffinity", None)
-    quota = usable_cpus()
-    return max(int(min(quota, len(affinity(0))) if affinity else quota), 1)
-
-
 def preloading(address: str | None, algorithm: Algorithm) -> AbstractContextManager[list[str]]:
     """Starts the forkserver if we will start Ray. Yields `forkserver_args` for `ray_session`."""
     check_address(address)
+    if not starts_own_ray(address):
+        return nullcontext([])
+    if not internals_are_tested():
+        import_for_loopback()
+        return nullcontext([])
     fast = algorithm.fast_path and not algorithm.network
     modules = [*ACTOR_MODULES, "rondel.algos.networks.autograd"]
     modules += ["rondel.algos.networks.fast.mlp"] if fast else []
-    return forkserver(modules, PRIVATE_ENVIRON) if starts_own_ray(address) else nullcontext([])
+    return forkserver(modules, PRIVATE_ENVIRON)
 
 
 @contextmanager
@@ -103,6 +101,8 @@ def ray_session(
     runtime_envs: bool = True,
 ) -> Iterator[Session]:
     """All but `address` describe a Ray of our own. One that the caller started is left running."""
+    if starts_own_ray(address) and not internals_are_tested():
+        import_for_loopback()
     import ray
 
     check_address(address)

@@ -59,6 +59,7 @@ def _settings_from_2(settings: Values) -> None:
     if settings.get("sync"):  # lock step never used it, but could store it
         settings["aggregate"] = None
     settings.setdefault("activation", "relu")
+    settings.setdefault("eval_every", None)
     settings.setdefault("total_envs", 32)  # unused, as such a run has `envs`
     if settings.get("algorithm") == "a3c":
         added = {

@@ -34,7 +34,7 @@ def play(
     """
     curve: list[list[float]] = []
     result: dict[str, Any] = {"curve": curve, "solved": None}
-    steps, times, policies = [], [], []
+    steps, times, policies, watched = [], [], [], []
 
     def watch(progress: Progress) -> None:
         steps.append(progress.env_steps)
@@ -46,10 +46,16 @@ def play(
         if (judged := progress.evaluated_steps) and (not curve or curve[-1][1] != judged):
             when = float(np.interp(judged, steps, times))
             curve.append([when, judged, progress.scalars["eval/mean_reward"]])
-        if progress.reached and not result["solved"]:
-            result["solved"] = curve[-1]
+        watched[:] = [progress]
 
     summary = train(resolve(settings, preset=preset), folder, RunOptions(watch=watch)).summary
+    if reached := watched[0].reached_at:
+        result["solved"] = [
+            float(np.interp(reached, steps, times)),
+            reached,
+            settings["stop_return"],
+        ]
+    result["ended"] = time.time() - launched
     if curve_games:
         result |= _score_afterwards(folder, policies, curve_games, last_games, race, curve_env)
     return summary | result
@@ -90,4 +96,6 @@ def _score_afterwards(
     if curve and max(returns := [point[2] for point in curve]) > final:
         best = max(final, score(scored[int(np.argmax(returns))], last_games))
     curve.append([end, last["env_steps"], final])
+    if race is not None and final >= race:
+        solved = solved or curve[-1]
     return {"curve": curve, "solved": solved, "last": final, "best": best}

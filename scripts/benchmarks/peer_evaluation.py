@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rondel.algos.env_io.make import Environment
-from rondel.algos.policy.evaluation import EpisodeRunner
+from rondel.algos.policy.evaluation import EpisodeRunner, answered, trial
 from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.evaluation.schedule import Schedule
 from rondel.cluster.metrics.tensorboard import EventLog
@@ -81,7 +81,8 @@ class PeerEvaluation:
         if self._curve_games:
             mean = self._runner.score(choose, self._curve_games, self._seeds).mean_return
             return mean, mean >= self._goal
-        score, reached = self._runner.trial(
-            choose, RunSettings.eval_episodes, self._seeds, self._goal
+        score, reached = answered(
+            trial(RunSettings.eval_episodes, self._goal, stop_early=False),
+            lambda count: self._runner.play(choose, count, self._seeds),
         )
         return score.mean_return, reached

@@ -16,7 +16,7 @@ WORKERS = 2
 
 def _rows() -> dict[str, dict[str, Any]]:
     rows = {}
-    wide = WORKERS * (resolve({}).algorithm.envs or 0)
+    wide = WORKERS * resolve({}).algorithm.envs_per_worker(WORKERS)
     for game, table in yaml_files.read(Path(__file__).with_suffix(".yaml")).items():
         for name, row in table["rows"].items():
             ours, wider = row["system"] == "ours", row.pop("wide", {})

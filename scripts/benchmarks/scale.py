@@ -4,38 +4,58 @@ In the `wait` rows the env waits at each step, as for an outside simulator. Work
 core each, so a small machine can show what a cluster would gain.
 """
 
+import math
+import statistics
 import time
+from collections import defaultdict
+from itertools import product
 from typing import Any
 
 import gymnasium
+
+from rondel.scripts.extras import require
 
 from .measure import measure_run
 from .suite import Benchmark, Run, spread, tally
 
 WAIT_SECONDS = 0.004
-WAITING = {
-    "env": f"{__name__}:Waiting()",
-    "env_kwargs": {"name": "Acrobot-v1"},
-    "steps": 80_000,
-    "eval_episodes": 1,  # the run's own evaluations, which only hold up its end
-    "curve_env": "Acrobot-v1",
-    "curve_games": 20,
-    "last_games": 20,
-    "race": -100,
+GOALS = {  # each env's, and the most steps that it gets
+    "acrobot": ("Acrobot-v1", -100, 100_000),
+    "lunarlander": ("LunarLander-v3", 200, 600_000),
+    "halfcheetah": ("HalfCheetah-v5", 3000, 1_500_000),
 }
-ROWS: dict[str, dict[str, Any]] = {
-    f"wait-{algorithm}-{workers}": WAITING | {"algorithm": algorithm, "workers": workers}
-    for algorithm in ("ppo", "a3c", "dqn")
-    for workers in (2, 8, 32)
-} | {
-    f"game-{workers}-{'real' if real else 'simulated'}-{'sync' if sync else 'async'}": {
+ALGORITHMS = "ppo", "a3c", "dqn"
+
+
+def _row(task: str, algorithm: str, workers: int, wait: bool) -> dict[str, Any]:
+    """A run stops by its own rule. Its curve, scored afterwards, says when it first had the goal."""
+    env, goal, steps = GOALS[task]
+    waiting = {"env": f"{__name__}:Waiting()", "env_kwargs": {"name": env}}
+    return (waiting if wait else {"env": env, "ray": False, "eval_every": steps // 50}) | {
+        "algorithm": algorithm,
         "workers": workers,
-        "ray": real,
-        "sync": sync,
-        "stop_return": 5900,
+        "steps": steps,
+        "stop_return": goal,
+        "race": goal,
+        "curve_env": env,
+        "curve_games": 20 if wait else None,
+        "last_games": 20,
     }
-    for workers, real in ((2, True), (8, True), (32, False), (128, False))
-    for sync in (False, True)
+
+
+ROWS: dict[str, dict[str, Any]] = {
+    **{
+        f"wait-{task}-{algorithm}-{workers}": _row(task, algorithm, workers, wait=True)
+        for task, algorithm, workers in product(("acrobot", "lunarlander"), ALGORITHMS, (2, 8, 32))
+    },
+    **{
+        f"simulated-{task}-ppo-{workers}": _row(task, "ppo", workers, wait=False)
+        for task, workers in product(("lunarlander", "halfcheetah"), (2, 32, 128))
+    },
+    **{
+        f"simulated-game-a3c-{workers}": {"workers": workers, "ray": False, "stop_return": 5900}
+        for workers in (2, 32, 128)
+    },
 }
 
 
@@ -50,7 +70,7 @@ class Waiting(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 def measure(benchmark: Benchmark, name: str) -> list[Run]:
     entry = ROWS[name] | {"seconds": benchmark.seconds(1200)}
-    seeds = benchmark.seeds(3 if name.startswith("wait") else 5)
+    seeds = benchmark.seeds(3)
     return [measure_run("ours", benchmark.place(name, seed), seed=seed, **entry) for seed in seeds]
 
 
@@ -58,10 +78,40 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
     return {
         "row": name,
         "solved": tally(run["solved"] for run in runs),
-        "s from first update": spread(
-            run["solved"] and run["solved"][0] - run["first_update"] for run in runs
-        ),
+        "s from first update": spread(map(_seconds, runs)),
+        "s until it stopped": spread(run["train_seconds"] for run in runs),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
         "steps to solve": spread(run["solved"] and run["solved"][1] for run in runs),
         "steps/s": spread(run["steps_per_second"] for run in runs),
     }
+
+
+def finish(benchmark: Benchmark) -> None:
+    """Plots how many times sooner than two workers the `wait` rows reached their goals."""
+    require("bench", "matplotlib")
+    from matplotlib.figure import Figure
+
+    curves: dict[str, dict[int, float]] = defaultdict(dict)
+    for name, runs in benchmark.runs.items():
+        if name.startswith("wait"):
+            label = f"{ROWS[name]['algorithm']} on {ROWS[name]['curve_env']}"
+            seconds = statistics.median(_seconds(run) or math.inf for run in runs)
+            curves[label][ROWS[name]["workers"]] = seconds
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel="real workers", ylabel="times sooner than with two")
+    axes.set_title("An env that waits 4 ms a step, on two cores")
+    axes.loglog([2, 32], [1, 16], "k:", base=2, label="in proportion")
+    for label, times in curves.items():
+        if 2 in times:
+            axes.plot(
+                [*times], [times[2] / seconds for seconds in times.values()], "o-", label=label
+            )
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:g}")
+    figure.legend(loc="outside right upper", frameon=False)
+    figure.savefig(benchmark.folder / "scale.png", dpi=100)
+
+
+def _seconds(run: Run) -> float | None:
+    """From the first update to the goal."""
+    return run["solved"] and run["solved"][0] - run["first_update"]

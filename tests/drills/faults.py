@@ -1,4 +1,7 @@
-"""Kills workers, the server and nodes, and partitions nodes, under submitted jobs. Needs root."""
+"""Faults under submitted jobs: killed processes and nodes, partitions, and errors in an env.
+
+It needs root.
+"""
 
 import argparse
 import os
@@ -15,7 +18,7 @@ from tests import hosts
 from tests.drills import journal
 from tests.support import HERE, RONDEL, rondel, summary, titled, wait_for
 
-MIX = ["worker"] * 6 + ["server"] * 6 + ["node", "partition"] * 2
+MIX = ["server"] * 4 + ["worker", "merger", "env"] * 2 + ["node", "partition"]
 WORKER_TIMEOUT, PARTITION_SECONDS, WINDOW_SECONDS = 10, 13, 3
 RECOVERED = 0.6  # of the first throughput; the hosts share their cores with restarting processes
 
@@ -23,10 +26,19 @@ RECOVERED = 0.6  # of the first throughput; the hosts share their cores with res
 class Drill:
     def __init__(self, network, name, *arguments, share=0):
         """After each fault, throughput must pass this `share` of the first."""
-        self.network, self.name = network, name
+        self.network, self.name, self.workers = network, name, 2 * network.cpus
         self.path = network.head.path(f"/tmp/home/rondel/{name}/audit.jsonl")
         self.submit = ["submit", "--address", hosts.DASHBOARD]
-        job = [*arguments, "--out", name, "--workers", "2", "--audit", "--seconds", "3600"]
+        job = [
+            *arguments,
+            "--out",
+            name,
+            "--workers",
+            str(self.workers),
+            "--audit",
+            "--seconds",
+            "3600",
+        ]
         job += ["--worker-timeout", str(WORKER_TIMEOUT)]
         laptop = network.on_laptop(PYTHONPATH=str(HERE / "modules"))
         self.log = Path(f"{name}.log")
@@ -37,17 +49,23 @@ class Drill:
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
-        self._wait_for_both_workers(0)
+        self._wait_for_all_workers(0)
         self.bar = share * self._throughput()
 
     def strike(self, kind, rng):
-        """Returns the seconds until both workers' gradients are applied again."""
+        """Returns the seconds until all workers' gradients are applied again."""
         nodes = self.network.nodes
         index, began = rng.randrange(len(nodes)), time.time()
-        if kind in ("worker", "server"):
-            host = nodes[index] if kind == "worker" else self.network.head
-            (victim,) = titled(host.processes(), kind.capitalize())
+        if kind == "server":
+            (victim,) = titled(self.network.head.processes(), "Server")
             victim.kill()
+        elif kind in ("worker", "merger"):
+            workers = titled(nodes[index].processes(), "Worker")
+            next(worker for worker in workers if merges(worker) == (kind == "merger")).kill()
+        elif kind == "env":
+            shown = self.log.read_text().count("raised ValueError: the drill")
+            nodes[index].path("/tmp/raise").touch()
+            wait_for(lambda: self.log.read_text().count("raised ValueError: the drill") > shown)
         elif kind == "node":
             nodes[index].destroy()
             nodes[index] = self.network.add_node()
@@ -56,7 +74,7 @@ class Drill:
             time.sleep(PARTITION_SECONDS)
             assert self._since(time.time() - 2), "training stopped while one node was cut off"
             nodes[index].heal()
-        recovered = self._wait_for_both_workers(time.time() + 0.5)
+        recovered = self._wait_for_all_workers(time.time() + 0.5)
         wait_for(lambda: self._throughput() > self.bar)
         time.sleep(rng.uniform(2, 3))
         return recovered - began
@@ -76,20 +94,27 @@ class Drill:
         assert self.submitter.poll() is None, self.log.read_text()
         return journal.read(self.path, moment)
 
-    def _wait_for_both_workers(self, moment):
-        def both():
+    def _wait_for_all_workers(self, moment):
+        def all_():
             firsts = {}
             for entry in self._since(moment):
                 for slot, *_ in entry["gradients"]:
                     firsts.setdefault(slot, entry["time"])
-            return len(firsts) == 2 and max(firsts.values())
+            return len(firsts) == self.workers and max(firsts.values())
 
-        return wait_for(both, 180, pause=1)
+        return wait_for(all_, 180, pause=1)
 
     def _throughput(self):
         time.sleep(WINDOW_SECONDS)
         steps = [entry["env_steps"] for entry in self._since(time.time() - WINDOW_SECONDS)]
         return (steps[-1] - steps[0]) / WINDOW_SECONDS if steps else 0
+
+
+def merges(worker):
+    """Whether it listens on one of Rondel's sockets."""
+    own = {os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir() if link.exists()}
+    rows = map(str.split, Path(f"/proc/{worker.pid}/net/unix").read_text().splitlines())
+    return any(row[-1].startswith("@rondel-") and f"socket:[{row[6]}]" in own for row in rows)
 
 
 def main():
@@ -101,8 +126,8 @@ def main():
     os.chdir(tempfile.mkdtemp(prefix="rondel-drill-"))
     print(f"working in {os.getcwd()}")
     rng, faults, losses = random.Random(arguments.seed), [], []
-    env = f"{'amnesia' if arguments.sabotage else 'rondel'}:CircularPong-v0"
-    with hosts.Network() as network:
+    env = f"{'amnesia' if arguments.sabotage else 'fragile'}:CircularPong-v0"
+    with hosts.Network(cpus=2) as network:
         for algorithm in ("a3c", "dqn"):
             job = algorithm, "--env", env, "--seed", str(arguments.seed)
             drill = Drill(network, algorithm, *job, share=RECOVERED)
@@ -114,6 +139,7 @@ def main():
                 print(f"{algorithm} {kind}: back in {seconds:.1f} s, solved: {solved}", flush=True)
                 journal.verify(journal.read(drill.path))
             losses += drill.finish()
+            assert any(entry["merged"] for entry in journal.read(drill.path)), "nothing was merged"
     assert len(losses) == sum(kind == "server" for kind, _, _ in faults)
     assert {solved for _, solved, _ in faults} == {False, True}
     rows = [

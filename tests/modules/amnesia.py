@@ -1,5 +1,6 @@
 """Sabotage: a run that imports this restarts its server from fresh weights, with true counters."""
 
+import fragile  # noqa: F401 (the drill needs it as well)
 import numpy as np
 
 from rondel.cluster.engines.managed_server import ManagedServer

@@ -4,7 +4,7 @@ import pytest
 
 from rondel.algos.env_io.make import Environment
 from rondel.algos.policy import evaluation
-from rondel.algos.policy.evaluation import EpisodeRunner, Score
+from rondel.algos.policy.evaluation import EpisodeRunner, Game, Score, answered, trial
 from tests.algos.training.test_gradient_source import FORMS, first_action
 
 
@@ -14,7 +14,7 @@ def always_first(rows, state):
 
 def score_of(environment, episodes, **options):
     runner = EpisodeRunner(environment, **options)
-    return runner.score(always_first, episodes, np.random.SeedSequence(0))
+    return runner.score(always_first, episodes, np.random.SeedSequence(0))._replace(games=())
 
 
 @pytest.mark.parametrize(("env", "kwargs"), FORMS)
@@ -48,3 +48,25 @@ def test_a_goal_needs_a_margin_of_four_standard_errors():
     assert Score(500, 0, 1, 100).surely_reaches(500)
     assert Score(104, 10, 1, 100).surely_reaches(100)
     assert not Score(103.9, 10, 1, 100).surely_reaches(100)
+
+
+def confirmations(mean, stop_early):
+    """Of 1,000 trials of a policy whose returns have a spread of 1, against a goal of 0."""
+    rng, played = np.random.default_rng(0), []
+
+    def play(count):
+        played.append(count)
+        return [Game(total, 1) for total in rng.normal(mean, 1, count)]
+
+    passed = sum(answered(trial(20, 0, stop_early), play)[1] for _ in range(1000))
+    return passed / 1000, sum(played) / 1000
+
+
+@pytest.mark.parametrize("mean", [0, 0.15, 0.3])
+def test_stopping_early_confirms_a_doubtful_policy_no_more_often(mean):
+    (early, few), (full, many) = confirmations(mean, True), confirmations(mean, False)
+    assert early == pytest.approx(full, abs=0.01 + full / 7) and few <= many + 5
+
+
+def test_a_clear_answer_takes_few_games():
+    assert confirmations(2, stop_early=True) == (1, 20 + 60)

@@ -12,7 +12,8 @@ from rondel.algos.networks.normalizer import (
     value_scaling,
 )
 from rondel.algos.training.learner import Learner, policy_of
-from rondel.algos.training.messages import Experience, Push, WorkerId
+from rondel.algos.training.messages import Experience, Push, WorkerId, merge
+from rondel.algos.training.noise_scale import NoiseScale
 from tests.support import task_for
 
 
@@ -114,3 +115,41 @@ def test_scaled_rewards_give_the_same_values_back():
     scaling, discounts = Scaling(None, None, zero, unit), np.array([0.9, 0])
     first, last = scaling.rewards(np.array([1.0, 5]), discounts)
     assert scaling.raw_values(first + 0.9 * last) == approx(1 + 0.9 * 5)
+
+
+def test_merged_gradients_make_the_same_update_and_a_nan_spoils_no_other():
+    vectors = [[1, 2, 3], [np.nan, 0, 0], [-3, 0, 1], [0.5, 9, 1]]
+    pushes = [push(vector, 0, slot=slot) for slot, vector in enumerate(vectors)]
+    apart, together = learner_for(aggregate=3), learner_for(aggregate=3)
+    assert len(merge(pushes)) == 2
+    for learner, sent in ((apart, pushes), (together, merge(pushes))):
+        for one in sent:
+            learner.receive(one, 4)
+    assert (together.counters.applied, together.counters.non_finite) == (3, 1)
+    for key in ("weights", "adam_first", "env_steps"):
+        assert together.state()[key] == approx(apart.state()[key])
+
+
+def test_a_merged_push_with_a_gradient_that_came_before_is_refused_whole():
+    learner, first, second = learner_for(), push([1, 1, 1], 0), push([1, 1, 1], 0, slot=1)
+    learner.receive(second, 1)
+    learner.receive(*merge([first, second]), 1)
+    assert (learner.counters.applied, learner.counters.env_steps) == (1, 20)
+
+
+def test_a_state_does_not_change_with_later_updates():
+    learner = learner_for()
+    state, policy = learner.state(), learner.policy()
+    learner.receive(push([1, 1, 1], 0), 1)
+    assert not state["adam_first"].any() and (state["average"] == 1).all()
+    assert (policy["weights"] == 1).all()
+
+
+@pytest.mark.parametrize("count", [1, 4])
+def test_the_noise_scale_of_gradients_with_known_noise(count):
+    """A gradient of half a batch has a variance of 6 in each entry, around a mean of 1."""
+    noise, rng = NoiseScale(), np.random.default_rng(0)
+    for n in range(999):
+        total = rng.normal(1, 6**0.5, (count, 1000)).sum(0)
+        noise.add(n % 2, total, total @ total, count, count / 2)
+    assert noise.estimate == approx(3, rel=0.1)

@@ -74,9 +74,9 @@ def test_ppo_never_averages_the_same_steps_twice_into_a_push():
     assert push.share == 1 / 4
 
 
-def test_a_total_wins_over_a_tuned_number_for_each_worker():
-    assert resolve({"total_envs": 64}).algorithm.envs_per_worker(4) == 16
-    assert resolve({}).with_settings({"total_envs": 64}).algorithm.envs_per_worker(4) == 16
+def test_a_total_wins_over_a_presets_number_for_each_worker():
+    assert resolve({"total_envs": 64}, preset="classic").algorithm.envs_per_worker(4) == 16
+    assert resolve({"envs": 3}).with_settings({"total_envs": 64}).algorithm.envs_per_worker(4) == 16
     assert resolve({"total_envs": 64, "envs": 3}).algorithm.envs_per_worker(4) == 3
 
 

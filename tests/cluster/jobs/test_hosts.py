@@ -11,8 +11,9 @@ import pytest
 from rondel import evaluate, load_policy
 from rondel.cluster.storage import locations
 from tests import hosts
+from tests.drills import journal
 from tests.drills.faults import Drill
-from tests.support import HERE, copy_source, curve, rondel, summary, wait_for
+from tests.support import HERE, copy_source, curve, rondel, summary, titled, wait_for
 
 pytestmark = pytest.mark.skipif(bool(hosts.unavailable()), reason=str(hosts.unavailable()))
 
@@ -109,3 +110,14 @@ def test_lock_step_outlasts_a_partition_and_a_lost_node(network):
     for kind in ("partition", "node"):
         drill.strike(kind, rng)
     assert drill.finish() == []
+
+
+def test_a_nodes_workers_merge_their_gradients_and_outlast_the_one_that_does_it(network):
+    for node in network.nodes:
+        node.destroy()
+    network.cpus, network.nodes = 2, [network.add_node(cpus=4)]
+    drill = Drill(network, "merged", "a3c", "--env", "probes:Bandit-v0")
+    assert titled(network.nodes[0].processes(), "Evaluator")
+    drill.strike("merger", random.Random(0))
+    assert drill.finish() == []
+    assert any(entry["merged"] for entry in journal.read(drill.path)[-50:])

@@ -4,12 +4,17 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
+from rondel import RondelError
+from rondel.cluster.runtime import private_ray
 from rondel.cluster.storage import locations
 from tests import hosts
 from tests.support import RONDEL, alive, curve, rondel, summary, wait_for
@@ -17,7 +22,8 @@ from tests.support import RONDEL, alive, curve, rondel, summary, wait_for
 
 @pytest.mark.skipif(bool(hosts.unavailable()), reason=str(hosts.unavailable()))
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path):
+@pytest.mark.parametrize("ray", ["tested", "later"])
+def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path, ray):
     """In a bare namespace, from which nothing can leave, and with none of Ray's settings given."""
     home = tmp_path / "home"
     home.mkdir()
@@ -34,8 +40,9 @@ def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path):
     environ = {key: os.environ[key] for key in ("PATH", "PYTHONPATH", "XDG_STATE_HOME")} | {
         "HOME": str(home)
     }
-    env = ["--env", "probes:Witness-v0", "--env-kwargs", f"{{folder: {tmp_path}}}"]
-    options = ["--seconds", 3, "--workers", 1, "--eval-max-steps", 5, "--out", "run"]
+    module = "probes" if ray == "tested" else "later_ray"
+    env = ["--env", f"{module}:Witness-v0", "--env-kwargs", f"{{folder: {tmp_path}}}"]
+    options = ["--seconds", 2, "--workers", 1, "--eval-max-steps", 5, "--out", "run"]
     output = rondel("train", *env, *options, prefix=bare + trace, env=environ)
 
     calls = Path("calls").read_text()
@@ -64,3 +71,20 @@ def test_a_signal_to_the_whole_group_saves_if_it_can_and_leaves_no_process(numbe
         assert (status, summary("run")["status"]) == (128 + number, "interrupted")
         assert locations.load("run").state["env_steps"] >= steps
     wait_for(lambda: not any(map(alive, family)), seconds=5)
+
+
+def test_a_ray_that_listens_beyond_loopback_is_stopped(monkeypatch):
+    entry = SimpleNamespace(status=psutil.CONN_LISTEN, laddr=("0.0.0.0", 6379))
+    head, stopped = SimpleNamespace(net_connections=lambda _: [entry]), []
+
+    @contextmanager
+    def careless_ray(*_):
+        with ExitStack() as stack, socket.create_server(("127.0.0.1", 0)):
+            stack.callback(stopped.append, True)
+            yield SimpleNamespace(processes=lambda: [head])
+
+    monkeypatch.setattr(private_ray, "_lean_ray", careless_ray)
+    refusal = pytest.raises(RondelError, match=r"listens on 0\.0\.0\.0 port 6379, where")
+    with refusal, private_ray.private_ray(1, [], False):
+        pytest.fail("it must not be used")
+    assert stopped

@@ -1,0 +1,54 @@
+"""Decides how many games a policy plays, and what they show. Others play them."""
+
+import math
+from collections.abc import Callable
+from enum import Enum
+
+import numpy as np
+
+from rondel.algos.policy.evaluation import Asking, Score, trial
+from rondel.algos.training.learner import State
+from rondel.algos.training.task import EVALUATION, Task
+from rondel.cluster.config.settings import RunSettings
+from rondel.cluster.reports import Evaluation
+
+CURVE_EPISODES = 5
+
+
+class Purpose(Enum):
+    REGULAR = 0
+    FINAL = 1  # of the last weights, when the goal no longer matters
+    CURVE = 2  # only a point of the curve, from too few games to choose the best policy by
+
+
+class Judge:
+    def __init__(self, task: Task, settings: RunSettings) -> None:
+        self._task, self._settings = task, settings
+        self._highest = -math.inf
+
+    def seeds(self, policy: State, purpose: Purpose) -> np.random.SeedSequence:
+        """For games that no other evaluation of this run has seen."""
+        return self._task.seeds(EVALUATION, policy["env_steps"], purpose.value)
+
+    def evaluate(
+        self, policy: State, purpose: Purpose, on_reached: Callable[[], object] = bool
+    ) -> Asking[Evaluation]:
+        """`on_reached` is called as soon as the goal is confirmed, so that training can stop.
+
+        The highest of many scores is mostly a lucky one. So a policy that may become the best
+        plays as many games again, which have no say in that choice, and those are reported.
+        """
+        episodes = self._settings.eval_episodes
+        one_by_one = not self._task.environment.native  # else many games take as long as few
+        if purpose is Purpose.CURVE:
+            games = yield min(episodes, CURVE_EPISODES) if one_by_one else episodes
+            return Evaluation(policy, Score.of(games), reached=False)
+        goal = None if purpose is Purpose.FINAL else self._settings.stop_return
+        score, reached = yield from trial(episodes, goal, stop_early=one_by_one)
+        if reached:
+            on_reached()
+        elif score.mean_return < self._highest:
+            return Evaluation(policy, score, reached)
+        self._highest = max(self._highest, score.mean_return)
+        retest = Score.of((yield score.episodes if reached or not one_by_one else episodes))
+        return Evaluation(policy, score, reached, retest)
