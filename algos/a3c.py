@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from .algorithm import Algorithm
 from .core.errors import RondelError
 from .core.settings import Decay, Fraction, Hold, Positive, Size, Weight, Whole, redefault, setting
-from .env_io.actions import Actions, Reals
+from .env_io.actions import Actions
 from .env_io.spaces import Spaces
 from .networks.architecture import Activation, Architecture, Tower, split_first
 from .networks.model import Gradient
@@ -69,8 +69,8 @@ def critic_and_regularisers(
     value = weights @ (returns - values).square()
     entropy = -(weights @ (entropies if entropy_weight else entropies.detach()))
     total = value_weight * value + entropy_weight * entropy
-    if bound_weight and isinstance(space, Reals):
-        total = total + bound_weight * (weights @ space.squared_excess(scores))
+    if bound_weight and space.reals:
+        total = total + bound_weight * (weights @ space.reals.squared_excess(scores))
     return total, {"train/value_loss": value, "train/entropy_loss": entropy}
 
 
@@ -86,6 +86,10 @@ class A3C(Algorithm):
         (128, 128),
         "Widths of a separate value network's ReLU layers. With none, one network gives both.",
     )
+    memory: Literal["none", "gru"] = setting(
+        "none", "gru adds a recurrent layer, for an env whose observations do not show all."
+    )
+    memory_size: Size = setting(64, "The width of that layer.")
     state_dependent_std: bool = setting(
         False,
         "For Box actions: the network outputs the standard deviation of the exploration noise. "
@@ -157,14 +161,19 @@ class A3C(Algorithm):
     def architecture(self, spaces: Spaces) -> Architecture:
         """Its outputs are the value and then the action scores, with any log deviations last."""
         actions, free = spaces.actions, []
-        if isinstance(actions, Reals) and not self.state_dependent_std:
-            free = [math.log(self.initial_std)] * actions.size
+        if actions.reals and not self.state_dependent_std:
+            free = [math.log(self.initial_std)] * actions.reals.size
+        memory = self.memory_size if self.memory == "gru" else 0
         scores = actions.width - len(free)
         if not self.value_hidden:
             shared = Tower(1 + scores, self.hidden, self.activation)
-            return Architecture((shared,), tuple(free), self.network)
+            return Architecture((shared,), tuple(free), self.network, memory, self.convolutions)
         towers = Tower(1, self.value_hidden, "relu"), Tower(scores, self.hidden, self.activation)
-        return Architecture(towers, tuple(free), self.network)
+        return Architecture(towers, tuple(free), self.network, memory, self.convolutions)
+
+    def stretched(self, factor: int) -> Self:
+        pooled = math.ceil(self.advantage_envs / factor)
+        return replace(super().stretched(factor), advantage_envs=pooled)
 
     def term_weights(self) -> dict[str, Any]:
         return {
@@ -225,14 +234,20 @@ class A3C(Algorithm):
             "lr_decay_updates": 1000,
             "normalize_observations": "standardize",
         }
-        if isinstance(spaces.actions, Reals):
-            values["initial_std"] = min(
-                cls.initial_noise_norm / spaces.actions.size**0.5, cls.initial_std
-            )
+        if reals := spaces.actions.reals:
+            values["initial_std"] = min(cls.initial_noise_norm / reals.size**0.5, cls.initial_std)
+            # As the noise shrinks, a step of one size changes the policy more, and can ruin it.
+            values |= {"lr_decay_updates": 300, "average_share": 0.25}
         if spaces.observations.images:  # a second convolutional network would double the cost
-            values |= {"value_hidden": (), "activation": "relu", "gamma": 0.99, "lr": 1e-3}
+            values |= {"value_hidden": (), "hidden": (256,), "activation": "relu"}
+            values |= {
+                "gamma": 0.99,
+                "lr": 1e-3,
+                "lr_decay_updates": 10_000,
+                "entropy_weight": 0.01,
+            }
         return values
 
     def check(self, spaces: Spaces, workers: int) -> None:
-        if self.random_action_updates and isinstance(spaces.actions, Reals):
+        if self.random_action_updates and spaces.actions.reals:
             raise RondelError("random_action_updates needs discrete actions, not a Box")

@@ -3,13 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from .core.settings import Decay, Fraction, Size, Whole, setting
 from .env_io.spaces import Spaces
-from .networks.architecture import Activation, Architecture, Tower, split_first
+from .networks.architecture import Activation, Architecture, Convolutions, Tower, split_first
 from .networks.build import build_model
+from .networks.masking import Masked, Masking
 from .networks.model import Gradient, Model
 from .rollout.agent import Agent
 
@@ -33,10 +36,18 @@ class Algorithm(ABC):
         None, "Envs in each worker, however many workers there are. It overrides total_envs."
     )
     rollout: Size = setting(16, "Steps that a worker plays in each env before it learns from them.")
+    stretch_rollout: bool = setting(
+        True,
+        "If envs leaves the run with fewer than total_envs, lengthen each rollout to make up for "
+        "it. It is off if you give rollout.",
+    )
     stagger: Whole = setting(
         0,
         "Random steps before training, in which each env restarts once, so that the envs are at "
         "different points of their episodes. A native vector env must honour reset_mask.",
+    )
+    clip_rewards: bool = setting(
+        False, "Learn from rewards clipped to ±1; reports keep the env's own. On for Atari."
     )
     gamma: Fraction = setting(0.99, "Discount per step.")
     gamma_start: Decay = setting(0.95, "With anneal_updates, the discount at the start.")
@@ -48,10 +59,18 @@ class Algorithm(ABC):
 
     hidden: tuple[Size, ...] = setting((64, 64), "Widths of the hidden layers.")
     activation: Activation = setting("relu", "What follows each hidden layer: relu or tanh.")
+    convolutions: Convolutions = setting(
+        "small",
+        "For images of at least 36 × 36: the two layers of Mnih et al. (2013), or the large three "
+        "of 2015, which cost three times as much.",
+    )
     network: str | Callable[..., Any] | None = setting(
         None, "Your own torch module, as module:Class, in place of the hidden layers."
     )
     fast_path: bool = setting(True, "Run a small MLP on the CPU in compiled code, not autograd.")
+    bfloat16: bool = setting(
+        True, "Train the built-in network for images in bfloat16, on a CPU that has it."
+    )
 
     @abstractmethod
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
@@ -59,7 +78,7 @@ class Algorithm(ABC):
 
     def architecture(self, spaces: Spaces) -> Architecture:
         tower = Tower(1 + spaces.actions.width, self.hidden, self.activation)
-        return Architecture((tower,), trunk=self.network)
+        return Architecture((tower,), trunk=self.network, convolutions=self.convolutions)
 
     def read(self, outputs: Any) -> tuple[Any, Any]:
         """Split outputs [N, K], an array or a tensor, into values [N] and action scores [N, A].
@@ -84,6 +103,16 @@ class Algorithm(ABC):
     def envs_per_worker(self, workers: int) -> int:
         return self.envs or math.ceil(self.total_envs / max(workers, 2))
 
+    def for_workers(self, workers: int) -> Self:
+        """These settings as one of `workers` uses them."""
+        if not (self.envs and self.stretch_rollout):
+            return self
+        return self.stretched(math.ceil(self.total_envs / max(workers, 2) / self.envs))
+
+    def stretched(self, factor: int) -> Self:
+        """For a worker that has `factor` times fewer envs than its share."""
+        return replace(self, rollout=self.rollout * factor)
+
     def batch_share(self, envs: int) -> float:
         """How much of a usual update's batch is in one gradient, from a worker with `envs` envs.
 
@@ -95,9 +124,18 @@ class Algorithm(ABC):
         """How many successive gradients use different data, and so are worth averaging."""
         return None
 
-    def model(self, spaces: Spaces, seed: int, device: str = "cpu") -> Model:
-        architecture = self.architecture(spaces)
-        return build_model(architecture, spaces.observations, seed, device, self.fast_path)
+    def model(
+        self, spaces: Spaces, seed: int, device: str = "cpu", training: bool = False
+    ) -> Model:
+        architecture, rough = self.architecture(spaces), training and self.bfloat16
+        model = build_model(architecture, spaces.observations, seed, device, self.fast_path, rough)
+        return Masked(model, self.masking(spaces)) if spaces.mask else model
+
+    def masking(self, spaces: Spaces) -> Masking:
+        """Finds the outputs that score the actions. Q-values are taken to come last."""
+        columns = np.arange(count := self.architecture(spaces).outputs)
+        scores = columns if self.scores_are_q_values else self.read(columns[None])[1][0]
+        return Masking(spaces, scores[-spaces.actions.width :], count)
 
     def annealed(self, updates: int) -> float:
         """How far the annealing has come, from 0 to 1."""

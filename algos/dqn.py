@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from gymnasium.spaces import Discrete
 
 from .algorithm import Algorithm
 from .core.errors import RondelError
 from .core.settings import Count, Fraction, Hold, Positive, Size, redefault, setting
+from .env_io.actions import is_legal
 from .env_io.spaces import Spaces
 from .networks.architecture import Architecture, Tower
 from .networks.model import Gradient
 from .rollout.agent import Agent
 from .rollout.exploration import EpsilonGreedy, spread_over_workers
-from .rollout.replay import PrioritizedReplay, Replay, check_memory, default_capacity
+from .rollout.replay import Frames, PrioritizedReplay, Replay, check_memory, default_capacity
 from .rollout.returns import NStepWindow, Rollout
 
 if TYPE_CHECKING:
@@ -32,7 +33,14 @@ def q_values(outputs: Any, dueling: bool) -> Any:
     if not dueling:
         return outputs
     value, advantages = outputs[:, 0], outputs[:, 1:]
-    return advantages + (value - advantages.mean(1))[:, None]
+    return advantages + (value - legal_mean(advantages))[:, None]
+
+
+def legal_mean(scores: Any) -> Any:
+    """The mean [N] of `scores` [N, A] over the actions that are not masked."""
+    columns = scores.T  # reducing over a short last axis is slow
+    legal = is_legal(columns)
+    return (columns * legal).sum(0) / (legal.sum(0, dtype=columns.dtype))
 
 
 def td_loss(
@@ -80,11 +88,12 @@ class QLearning(Algorithm):
 
     def architecture(self, spaces: Spaces) -> Architecture:
         tower = Tower(spaces.actions.width + self.dueling, self.hidden, self.activation)
-        return Architecture((tower,), trunk=self.network)
+        return Architecture((tower,), trunk=self.network, convolutions=self.convolutions)
 
     def read(self, outputs: Any) -> tuple[Any, Any]:
         """The scores are Q-values, and the value is their mean."""
-        return outputs[:, 0] if self.dueling else outputs.mean(1), q_values(outputs, self.dueling)
+        values = outputs[:, 0] if self.dueling else legal_mean(outputs)
+        return values, q_values(outputs, self.dueling)
 
     def rollouts(self, agent: Agent) -> Iterator[tuple[Rollout, dict[str, float]]]:
         """Endless ε-greedy play, with the metric that records its ε."""
@@ -127,9 +136,9 @@ class QLearning(Algorithm):
         return gradient
 
     def check(self, spaces: Spaces, workers: int) -> None:
-        if not isinstance(spaces.actions.space, Discrete):
+        if spaces.actions.reals:
             raise RondelError(
-                f"Q-learning needs a Discrete action space, not {spaces.actions.space}; use ppo"
+                f"Q-learning needs discrete actions, not {spaces.actions.space}; use ppo"
             )
 
     def _ranks(self, outputs: np.ndarray) -> np.ndarray:
@@ -160,19 +169,23 @@ class DQN(QLearning):
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
         capacity = self.capacity(agent.spaces)
+        layout = agent.spaces.observations
+        frames = Frames(layout) if layout.images else None
         replay = (
-            PrioritizedReplay(capacity, agent.rng, self.priority_alpha, self.priority_beta)
+            PrioritizedReplay(capacity, agent.rng, self.priority_alpha, self.priority_beta, frames)
             if self.prioritized
-            else Replay(capacity, agent.rng)
+            else Replay(capacity, agent.rng, frames)
         )
         window = NStepWindow(self.n_step)
         owed = 0.0  # steps to replay; the fraction carries over, which keeps the ratio exact
+        began, played = time.monotonic(), 1
         for rollout, metrics in self.rollouts(agent):
             replay.add(window.add(rollout))
-            if len(replay) >= min(
-                self.replay_start or FIRST_STEPS / max(agent.workers, 2), capacity
-            ):
-                owed += self.replay_ratio * int(rollout.real.sum())
+            first_steps = self.replay_start or FIRST_STEPS / max(agent.workers, 2)
+            missing = max(min(first_steps, capacity) - len(replay), 0)
+            played += (steps := int(rollout.real.sum()))
+            metrics["time/replay_filled_in"] = missing * (time.monotonic() - began) / played
+            owed += 0 if missing else self.replay_ratio * steps
             count, owed = int(owed), owed % 1
             gradient = self.replay_gradient(agent, replay, count) if count else Gradient(None, {})
             yield Gradient(gradient.vector, gradient.metrics | metrics)
@@ -189,15 +202,15 @@ class DQN(QLearning):
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
         if spaces.observations.images:
-            return {"replay_ratio": 4}
+            return {"replay_ratio": 4, "hidden": (256,), "lr": 5e-4, "lr_decay_updates": 20_000}
         # One-hot inputs do not generalise to each other, so each needs every action tried often.
-        pairs = (spaces.observations.width - spaces.observations.measured) * spaces.actions.width
+        pairs = sum(leaf.width for leaf in spaces.observations.codes) * spaces.actions.width
         steps = min(max(20 * pairs, cls.epsilon_steps), 200_000)
         return {"epsilon_steps": steps, "lr_decay_updates": 800, "average_share": 0.2}
 
     def capacity(self, spaces: Spaces) -> int:
-        return self.replay_size or default_capacity(spaces.observations.row_bytes)
+        return self.replay_size or default_capacity(spaces.observations)
 
     def check(self, spaces: Spaces, workers: int) -> None:
         super().check(spaces, workers)
-        check_memory(self.capacity(spaces), spaces.observations.row_bytes, workers)
+        check_memory(self.capacity(spaces), spaces.observations, workers)

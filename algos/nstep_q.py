@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -17,6 +18,10 @@ class NStepQ(QLearning):
     """Q-learning on fresh rollouts. Each step's target runs to the end of its rollout."""
 
     rollout: Size = redefault(QLearning, "rollout", 8)
+
+    def stretched(self, factor: int) -> Self:
+        """A longer rollout would also put more random actions into each target."""
+        return self
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
         for rollout, metrics in self.rollouts(agent):

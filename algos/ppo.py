@@ -148,7 +148,8 @@ class PPO(A3C):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        values = super().defaults(spaces) | {"lr": 1.5e-3, "lr_decay_updates": 5000}
+        values = super().defaults(spaces)
+        values |= {"lr": 1.5e-3, "lr_decay_updates": 5000, "average_share": 0.1}
         if spaces.observations.images:
-            values |= {"lr": 5e-4, "epochs": 3, "minibatch": 256}
+            values |= {"lr": 1e-3, "epochs": 3, "minibatch": 256}
         return values

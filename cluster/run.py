@@ -12,6 +12,8 @@ from rondel.algos.policy.policy import Policy
 from rondel.algos.training.learner import snapshot_of
 from rondel.algos.training.task import Task, process_restored
 from rondel.cluster.config.resolve import Config, resumed
+from rondel.cluster.config.settings import KWARGS
+from rondel.cluster.metrics.callback import Callback, watcher
 from rondel.cluster.metrics.recorder import Progress, Recorder
 from rondel.cluster.runtime.publishing import published
 from rondel.cluster.runtime.ray_queries import allowed_cores
@@ -28,7 +30,7 @@ from rondel.cluster.storage.locations import Location, OpenRun
 from .config import yaml_files
 from .config.redaction import redact, redacted
 from .reports import Engine
-from .storage import locations, stored_settings
+from .storage import init_from, locations, stored_settings
 from .storage.folder import RunFolder
 from .storage.trust import CODE_SETTINGS, Trust, remember
 
@@ -55,18 +57,23 @@ class RunOptions:
     watch: Callable[[Progress], None] | None = None  # called with each report
     session: Session | None = None  # set if the caller has already started Ray
     forkserver_args: Sequence[str] = ()  # makes a Ray that we start use the forkserver
+    callback: Callback | None = None  # the user's, in place of `watch`
     started: float = field(default_factory=time.monotonic)
 
 
 def train(config: Config, out: Location | None, options: RunOptions) -> Result:
     with (
-        redacted(config.run.env, config.run.env_kwargs),
-        _prepared(config, options) as (config, task, options),
+        redacted(config.run.env_arguments),
+        _prepared(init_from.with_shape_of_source(config), options) as (config, task, options),
     ):
+        source = config.run.init_from
+        start = Checkpoint(
+            {}, task.spaces.describe(), init_from.initial_state(source, task) if source else {}
+        )
         label = f"{config.name}-{config.values()['env']}"
         with _writing(out or locations.new_location(label), new=True) as open_run:
             try:
-                return _run(open_run, config, task, Checkpoint({}, task.spaces.describe()), options)
+                return _run(open_run, config, task, start, options)
             finally:
                 if not open_run.folder.checkpoints():  # there is nothing to resume or evaluate
                     open_run.folder.clear()
@@ -79,7 +86,7 @@ def resume(
     with _writing(location, new=False) as open_run, ExitStack() as stack:
         checkpoint = open_run.folder.load()
         config = _resumed_config(open_run, checkpoint, settings, trust)
-        stack.enter_context(redacted(config.run.env, config.run.env_kwargs))
+        stack.enter_context(redacted(config.run.env_arguments))
         config, task, options = stack.enter_context(_prepared(config, options))
         checkpoint.check_fits(task.spaces)
         # Loading the weights checks that they fit the network.
@@ -119,7 +126,7 @@ def _keep_best_of_earlier_env(
     folder: RunFolder, checkpoint: Checkpoint, settings: Mapping[str, Any]
 ) -> None:
     """Scores in different envs cannot be compared, so each env has a best policy of its own."""
-    changed = any(settings[key] != checkpoint.config[key] for key in ("env", "env_kwargs"))
+    changed = any(settings[key] != checkpoint.config[key] for key in ("env", "wrappers", *KWARGS))
     unnamed = "<" in settings["env"]  # a lambda or a partial, which may have changed unseen
     if checkpoint.best and (changed or unnamed):
         name = folder.keep_earlier_env(checkpoint)
@@ -141,6 +148,8 @@ def _prepared(config: Config, options: RunOptions) -> Iterator[tuple[Config, Tas
 
 def _check(config: Config, options: RunOptions) -> tuple[Config, Task]:
     """Check all that can be checked before Ray starts, and fill in the remaining defaults."""
+    if options.callback is not None and not callable(options.callback):
+        raise RondelError(f"callback must be one function, not a {type(options.callback).__name__}")
     if options.address and not config.run.ray:
         raise RondelError("--address needs Ray, so it cannot go with --no-ray")
     local = not config.run.ray or starts_own_ray(options.address)
@@ -163,7 +172,10 @@ def _run(
     open_run.folder.write_config(checkpoint.config)
     if options.on_start:
         options.on_start(open_run, config)
-    recorder = Recorder(open_run.folder, config.run, checkpoint, options.started, options.watch)
+    watch = (
+        watcher(options.callback, task, open_run.location) if options.callback else options.watch
+    )
+    recorder = Recorder(open_run.folder, config.run, checkpoint, options.started, watch)
     with StopSignals() as signals, ExitStack() as stack:
         try:
             engine = stack.enter_context(_engine(open_run, config, task, checkpoint, options))
@@ -175,7 +187,9 @@ def _run(
             raise
         except Exception as error:
             with suppress(RondelError, OSError):  # a failure to save must not hide `error`
-                recorder.close(recorder.save("failed", redact(str(error), config.run.env_kwargs)))
+                recorder.close(
+                    recorder.save("failed", redact(str(error), config.run.env_arguments))
+                )
             raise
         summary = recorder.save(status)
         recorder.close(summary)
@@ -198,7 +212,10 @@ def _train_until_stopped(
                 recorder.take(evaluation)
             if signals.received:
                 break
-    return "solved" if recorder.reached else "finished" if ended else "interrupted"
+        recorder.show()
+    if recorder.reached or recorder.stopped:
+        return "solved" if recorder.reached else "stopped"
+    return "finished" if ended else "interrupted"
 
 
 @contextmanager

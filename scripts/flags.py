@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Discrete
 from rondel.algos import algorithms
 from rondel.algos.env_io.spaces import Spaces
 from rondel.algos.training.learner_settings import LearnerSettings
-from rondel.cluster.config.settings import RunSettings
+from rondel.cluster.config.settings import KWARGS, RunSettings
 
 if TYPE_CHECKING:
     from rondel.cluster.config.resolve import Config
@@ -98,8 +98,10 @@ def add_own_settings(parser: argparse.ArgumentParser, command: str, words: list[
 def _own_algorithm(known: Mapping[str, argparse.Action], words: list[str]) -> str | None:
     """A `module:Class` that is no flag's value, or else that of the config file."""
     file = None
+    in_list = False
     for before, word in pairwise(["", *words]):
-        is_value = before in known and known[before].nargs != 0
+        in_list = known[before].nargs == "*" if before in known else in_list and before[:1] != "-"
+        is_value = in_list or (before in known and known[before].nargs != 0)
         if not is_value and re.fullmatch(r"[\w.]+:[\w.]+", word):
             return word
         if before == "--config" or word.startswith("--config="):
@@ -160,6 +162,17 @@ def add_trained(parser: argparse.ArgumentParser, **options: Any) -> None:
     add_trust(parser)
 
 
+def add_other_env(parser: argparse.ArgumentParser) -> None:
+    """For a trained policy."""
+    texts = {
+        "env": "another env to play in, with the same spaces",
+        "env_kwargs": "arguments that replace or add to the run's, as {name: value} or @FILE",
+    }
+    for name, text in texts.items():
+        options: dict[str, Any] = {"metavar": "X", "default": argparse.SUPPRESS, "help": text}
+        parser.add_argument(_flag(name), dest=PREFIX + name, **options)
+
+
 def add_trust(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trust",
@@ -184,10 +197,12 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     from rondel.cluster.config.yaml_files import parse, read
 
     given = {k.removeprefix(PREFIX): v for k, v in vars(arguments).items() if k.startswith(PREFIX)}
-    if "env_kwargs" in given:
-        text = given["env_kwargs"]
-        from_file = text.startswith("@")  # no YAML starts with this
-        given["env_kwargs"] = read(Path(text[1:])) if from_file else parse(text, "--env-kwargs")
+    for name in given.keys() & KWARGS:
+        from_file = given[name].startswith("@")  # no YAML starts with this
+        given[name] = read(Path(given[name][1:])) if from_file else parse(given[name], _flag(name))
+    if "wrappers" in given:
+        words = given["wrappers"]
+        given["wrappers"] = [parse(w, "--wrappers") if w.startswith("{") else w for w in words]
     if getattr(arguments, "algorithm", None):
         given["algorithm"] = arguments.algorithm
     return given

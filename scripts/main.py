@@ -16,7 +16,7 @@ from rondel.algos.core.errors import RondelError
 from rondel.scripts.flags import add_own_settings
 from rondel.scripts.ui.display import Notices, discard_output
 
-COMMANDS = ("train", "resume", "eval", "play", "export", "submit", "sweep", "bench")
+COMMANDS = ("train", "resume", "eval", "play", "compare", "export", "submit", "sweep", "bench")
 
 
 def parser() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -67,7 +67,9 @@ def _users_frames(error: BaseException | None) -> list[str]:
 def main(argv: Sequence[str] | None = None) -> int:
     # Users' own modules are in the current folder. Commands that open a stored run look there
     # only once they have checked it, because the folder may have come with someone else's run.
-    if not {"resume", "eval", "play", "export"} & {*(sys.argv[1:] if argv is None else argv)[:1]}:
+    if not {"resume", "eval", "play", "compare", "export"} & {
+        *(sys.argv[1:] if argv is None else argv)[:1]
+    }:
         sys.path.insert(0, os.getcwd())
     log = logging.getLogger("rondel")
     log.handlers, log.propagate = [Notices()], False

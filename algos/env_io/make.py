@@ -1,10 +1,12 @@
 """How to make a user's env, singly or as a batch."""
 
 import importlib
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,8 +17,10 @@ from gymnasium.vector import VectorEnv
 from rondel.algos.core.errors import RondelError
 from rondel.algos.core.imports import resolve
 
+from . import atari
 from .spaces import Spaces
-from .vector import NO_TIME_LIMIT, Batch, LoopBatch, NativeBatch
+from .vector import NO_TIME_LIMIT, Batch, LoopBatch, NativeBatch, Reading
+from .wrappers import Indexed, wrapped
 
 
 @contextmanager
@@ -37,7 +41,11 @@ class Environment:
     env: str | Callable[..., Any]
     kwargs: dict[str, Any] = field(default_factory=dict)
     native: bool = True
-    atari: bool = False
+    atari_side: int = 0  # of the pictures that Atari's preprocessing makes; 0 for no preprocessing
+    wrappers: tuple[Any, ...] = ()
+    index_kwarg: str | None = None
+    masks: bool = False  # whether `settled` looks for an action mask
+    reading: Reading = field(default_factory=Reading)
     # For other processes, which may not have run the code that registered the id.
     registration: EnvSpec | None = None
 
@@ -45,6 +53,15 @@ class Environment:
         limit = self.kwargs.get("max_episode_steps")
         if isinstance(limit, int) and limit < 1 and limit != -1 and self.spec():
             raise RondelError(f"max_episode_steps must be positive, or -1 for none (got {limit})")
+        if isinstance(self.env, str) and re.fullmatch(r"[\w.]+:[\w.]+\(.+\)", self.env, re.DOTALL):
+            raise RondelError(
+                f"write the factory as {self.env.partition('(')[0]}(), and give its arguments "
+                "with --env-kwargs, as in --env-kwargs '{size: 8}'"
+            )
+        if self.index_kwarg in self.kwargs:
+            raise RondelError(
+                f"{self.index_kwarg} is the index_kwarg, so it cannot be in env_kwargs"
+            )
 
     def spec(self) -> EnvSpec | None:
         """The env's registration; None for a factory."""
@@ -70,7 +87,14 @@ class Environment:
         )
 
     def make(self, **extra: Any) -> gymnasium.Env[Any, Any]:
-        kwargs: dict[str, Any] = self.kwargs | extra | ({"frameskip": 1} if self.atari else {})
+        if name := self.index_kwarg:
+            return Indexed(lambda index: self._make(extra | {name: index}))
+        return self._make(extra)
+
+    def _make(self, extra: dict[str, Any]) -> gymnasium.Env[Any, Any]:
+        if arguments := self._atari_arguments():
+            return atari.SingleAtari(self.atari_side, **arguments, **extra)
+        kwargs: dict[str, Any] = self.kwargs | extra | ({"frameskip": 1} if self.atari_side else {})
         if spec := self.spec():
             kwargs.setdefault("disable_env_checker", True)
             _deduplicate_mujoco_warnings(spec)
@@ -79,15 +103,19 @@ class Environment:
             env = resolve(self.env[:-2] if isinstance(self.env, str) else self.env)(**kwargs)
         if not isinstance(env, gymnasium.Env):
             raise RondelError(f"an env factory must return one gymnasium.Env, not {env!r}")
+        if self.atari_side:
+            env = atari.preprocessed(env, self.atari_side)
+        env = reduce(wrapped, self.wrappers, env)
         _refuse_running_normalisation(env)
-        if self.atari:
-            env = gymnasium.wrappers.AtariPreprocessing(env)
-            env = gymnasium.wrappers.FrameStackObservation(env, 4)
         return env
 
     def batch(self, size: int) -> Batch:
         native = self._make_native(size)
-        return NativeBatch(native) if native else LoopBatch(self.make, size)
+        return (
+            NativeBatch(native, self.reading)
+            if native
+            else LoopBatch(self.make, size, self.reading)
+        )
 
     def inspect(self) -> Spaces:
         """The env's spaces, or an error that says why it cannot be made."""
@@ -95,17 +123,51 @@ class Environment:
 
     def settled(self) -> tuple["Environment", Spaces]:
         """The same env, with all that making it once reveals; and its spaces."""
-        with explained(self.env), closing(self.batch(1)) as batch:
-            native = isinstance(batch, NativeBatch)
-            return replace(self, native=native, registration=self.spec()), batch.spaces
+        with explained(self.env):
+            with closing(self.batch(1)) as batch:
+                native, mask = isinstance(batch, NativeBatch), self.masks and batch.find_mask()
+            spec = self.spec()
+            if (
+                self.masks
+                and native
+                and not (mask or self.atari_side)
+                and spec
+                and spec.entry_point
+            ):
+                with closing(replace(self, native=False).batch(1)) as single:
+                    native = not (mask := single.find_mask())  # speed is not worth an illegal move
+        reading = self.reading._replace(mask=mask or None)
+        spaces = reading.spaces(batch.spaces.observations.space, batch.spaces.actions.space)
+        return replace(self, native=native, reading=reading, registration=spec), spaces
+
+    @property
+    def batches_are_cheap(self) -> bool:
+        """Once settled: whether many games take little longer than a few."""
+        return self.native and not self.atari_side
+
+    def _atari_arguments(self) -> dict[str, Any] | None:
+        """If ALE's own vector env is to be used."""
+        plain = self.atari_side and self.native and not (self.wrappers or self.index_kwarg)
+        spec = self.spec() if plain else None
+        return (
+            atari.vector_arguments(spec.kwargs, self.kwargs) if spec and _is_atari(spec) else None
+        )
 
     def _make_native(self, size: int) -> VectorEnv[Any, Any, Any] | None:
+        if arguments := self._atari_arguments():
+            return atari.vector_atari(size, self.atari_side, **arguments)
         spec = self.spec()
         if not (spec and spec.vector_entry_point):
             return None
-        # ALE's vector form does a preprocessing of its own, and clips the score.
+        if self.wrappers or self.index_kwarg:
+            if not spec.entry_point:
+                raise RondelError(
+                    f"wrappers and index_kwarg need single envs, and {spec.id} has none"
+                )
+            return None
+        # ALE's vector form always preprocesses.
         if spec.entry_point and (
-            _is_atari(spec) or self.atari or spec.additional_wrappers or not self.native
+            _is_atari(spec) or self.atari_side or spec.additional_wrappers or not self.native
         ):
             return None
         kwargs = dict(self.kwargs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 Activation = Literal["relu", "tanh"]
+Convolutions = Literal["small", "large"]
 
 
 class Tower(NamedTuple):
@@ -22,7 +23,8 @@ class Architecture:
     towers: tuple[Tower, ...]
     free: tuple[float, ...] = ()  # first values of learned outputs that ignore the observation
     trunk: str | Callable[..., Any] | None = None  # a user's module, in place of hidden layers
-    memory: int = 0  # the width of a GRU before each tower's last layer; 0 for none
+    memory: int = 0  # the width of a GRU after each tower's hidden layers; 0 for none
+    convolutions: Convolutions = "small"  # for images that are not tiny
 
     @property
     def outputs(self) -> int:

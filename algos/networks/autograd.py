@@ -8,14 +8,18 @@ from rondel.algos.core.errors import RondelError
 
 from .model import Gradient, Loss, Model, Observed, Sequences
 from .modules import Network, flatten
+from .normalizer import Scaling
 
 
 class Autograd(Model):
-    def __init__(self, network: Network, device: str = "cpu") -> None:
+    def __init__(self, network: Network, device: str = "cpu", bfloat16: bool = False) -> None:
+        """With `bfloat16`, a network for images runs in that where the CPU is faster at it."""
         if device == "cuda" and not torch.cuda.is_available():
             raise RondelError("the device is cuda, but this torch finds no CUDA GPU")
         self._network = network.to(device)
         self._device = torch.device(device)
+        rough = bfloat16 and device == "cpu" and cpu_has_bfloat16()
+        self._image_type = torch.bfloat16 if rough else torch.float32
         self._parameters = list(network.parameters())
         self._sizes = [parameter.numel() for parameter in self._parameters]
         self.size, self.state_width = sum(self._sizes), network.state_width
@@ -35,6 +39,11 @@ class Autograd(Model):
         parts = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._parameters]
         return Gradient(flatten(parts), metrics)
 
+    def rescale(self, scaling: Scaling) -> None:
+        super().rescale(scaling)
+        center = torch.tensor(scaling.pixel_center, dtype=self._image_type, device=self._device)
+        self._image_scaling = scaling._replace(pixel_center=center)
+
     def _load(self, weights: np.ndarray) -> None:
         parts = torch.tensor(weights, device=self._device).split(self._sizes)
         for parameter, part in zip(self._parameters, parts, strict=True):
@@ -46,9 +55,16 @@ class Autograd(Model):
             raise RondelError("a network with memory needs Sequences; see Rollout.observed")
         layout, device = self._network.observations, self._device
         vectors = _tensor(self.scaling.apply(layout.vectors(rows)), device)
-        images = self.scaling.brighten([_tensor(image, device) for image in layout.pixels(rows)])
+        # They cross to a GPU as bytes, which is a quarter of the traffic.
+        pixels = [_tensor(image, device).to(self._image_type) for image in layout.pixels(rows)]
+        images = self._image_scaling.scale_images(pixels)
         given = [_tensor(array, device) for array in memory] if self.state_width else []
         return self._network(vectors, images, *given)
+
+
+def cpu_has_bfloat16() -> bool:
+    """In hardware. Torch can emulate it on other CPUs, but slowly."""
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def output_gradient(

@@ -7,7 +7,12 @@ from .model import Model
 
 
 def build_model(
-    architecture: Architecture, observations: Observations, seed: int, device: str, fast: bool
+    architecture: Architecture,
+    observations: Observations,
+    seed: int,
+    device: str,
+    fast: bool,
+    bfloat16: bool = False,
 ) -> Model:
     """Torch and Numba are slow to import, so each is imported only if it is needed."""
     plain = not (architecture.trunk or architecture.memory or observations.images)
@@ -19,4 +24,7 @@ def build_model(
     from .autograd import Autograd
     from .modules import build_network
 
-    return Autograd(build_network(architecture, observations, seed), device)
+    network = build_network(architecture, observations, seed)
+    return Autograd(
+        network, device, bfloat16 and bool(observations.images) and not architecture.trunk
+    )

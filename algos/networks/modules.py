@@ -2,19 +2,26 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import Space, spaces
+from gymnasium import spaces
 from torch import Tensor, nn
 
 from rondel.algos.core.errors import RondelError
 from rondel.algos.core.imports import resolve
-from rondel.algos.env_io.observations import Leaf, Observations, Path
+from rondel.algos.env_io.observations import Leaf, Observations, nest
 
-from .architecture import Architecture, Tower
+from .architecture import Architecture, Convolutions, Tower
+
+# Each layer's filters, kernel and stride.
+LAYERS = {
+    "tiny": ((16, 3, 1), (32, 3, 2)),
+    "small": ((16, 8, 4), (32, 4, 2)),
+    "large": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
+}
 
 
 class Network(nn.Module):
@@ -52,7 +59,7 @@ class Network(nn.Module):
 
 
 class TowerModule(nn.Module):
-    """A trunk, a GRU if there is memory, and a linear last layer."""
+    """A trunk and a linear last layer. With memory, a GRU and one more hidden layer lie between."""
 
     def __init__(
         self, tower: Tower, architecture: Architecture, observations: Observations
@@ -61,7 +68,7 @@ class TowerModule(nn.Module):
         self.trunk = (
             UserTrunk(resolve(architecture.trunk)(observations.space), observations)
             if architecture.trunk
-            else Trunk(observations, tower)
+            else Trunk(observations, tower, architecture.convolutions)
         )
         self.eval()  # dropout would differ between acting and learning
         blank = [
@@ -71,38 +78,59 @@ class TowerModule(nn.Module):
         if features.ndim != 2:
             raise RondelError(f"a network must return [batch, features], not {features.shape}")
         width, memory = features.shape[1], architecture.memory
-        self.gru = nn.GRUCell(width, memory) if memory else None
-        self.head = _initialised(nn.Linear(width + memory, tower.outputs), 0.01)
+        self.memory = Memory(width, memory, tower.activation) if memory else None
+        self.head = _initialised(nn.Linear(memory or width, tower.outputs), 0.01)
 
     def forward(
         self, vectors: Tensor, images: Sequence[Tensor], state: Tensor | None, resets: Tensor | None
     ) -> tuple[Tensor, Tensor | None]:
-        features = self.trunk(vectors, images)
-        if self.gru is not None:
-            assert resets is not None
-            recalled = []
-            for seen, reset in zip(features.unflatten(0, (len(resets), -1)), resets, strict=True):
-                recalled.append(self.gru(seen, state))
-                state = recalled[-1] * ~reset[:, None]
-            features = torch.cat([features, torch.cat(recalled)], 1)
+        # Images in bfloat16 ask for the trunk to run in it. What follows needs more precision.
+        rough = bool(images) and images[0].dtype == torch.bfloat16
+        with torch.autocast("cpu") if rough else nullcontext():
+            features = self.trunk(vectors, images).float()
+        if self.memory:
+            features, state = self.memory(features, state, resets)
         return self.head(features), state
+
+
+class Memory(nn.Module):
+    """The hidden layer lets the outputs depend on how the past and the present go together."""
+
+    def __init__(self, inputs: int, width: int, activation: str) -> None:
+        super().__init__()
+        self.gru, self.activation = nn.GRUCell(inputs, width), getattr(torch, activation)
+        for weights in (self.gru.weight_ih, self.gru.weight_hh):
+            for gate in weights.data.chunk(3):
+                nn.init.orthogonal_(gate)
+        self.layer = _initialised(nn.Linear(inputs + width, width))
+
+    def forward(self, features: Tensor, state: Tensor, resets: Tensor) -> tuple[Tensor, Tensor]:
+        recalled, kept = [], (~resets)[:, :, None].to(state.dtype)
+        for seen, keep in zip(features.unflatten(0, (len(resets), -1)), kept, strict=True):
+            recalled.append(self.gru(seen, state))
+            state = recalled[-1] * keep
+        return self.activation(self.layer(torch.cat([features, torch.cat(recalled)], 1))), state
 
 
 class Trunk(nn.Module):
     """A convolutional network for each image, then hidden layers over those and the rest."""
 
-    def __init__(self, observations: Observations, tower: Tower) -> None:
+    def __init__(self, observations: Observations, tower: Tower, size: Convolutions) -> None:
         super().__init__()
         self.activation = getattr(torch, tower.activation)
-        encoders = [_convolutions(leaf) for leaf in observations.images]
+        encoders = [_convolutions(leaf, size) for leaf in observations.images]
         self.encoders = nn.ModuleList(encoder for encoder, _ in encoders)
         widths = [observations.width + sum(width for _, width in encoders), *tower.hidden]
         self.layers = nn.ModuleList(_initialised(nn.Linear(*pair)) for pair in pairwise(widths))
 
     def forward(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:
         if images:
-            seen = [encode(image) for encode, image in zip(self.encoders, images, strict=True)]
-            vectors = torch.cat([vectors, *seen], dim=1)
+            seen = [
+                encode(_fastest_layout(image))
+                for encode, image in zip(self.encoders, images, strict=True)
+            ]
+            parts = [vectors, *seen] if vectors.shape[1] else seen
+            vectors = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
         for layer in self.layers:
             vectors = self.activation(layer(vectors))
         return vectors
@@ -121,10 +149,11 @@ class UserTrunk(nn.Module):
         inputs = {leaf.path: image for leaf, image in zip(seen.images, images, strict=True)}
         start = 0
         for leaf in seen.boxes + seen.codes:
-            shape = leaf.space.shape if isinstance(leaf.space, spaces.Box) else (leaf.width,)
+            one_hot = isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
+            shape = (leaf.width,) if one_hot else leaf.space.shape
             inputs[leaf.path] = vectors[:, start : start + leaf.width].reshape(-1, *shape)
             start += leaf.width
-        return self.module(_nest(seen.space, (), inputs))
+        return self.module(nest(seen.space, inputs))
 
 
 def build_network(architecture: Architecture, observations: Observations, seed: int) -> Network:
@@ -160,28 +189,24 @@ def flatten(tensors: Iterable[Tensor]) -> np.ndarray:
     return torch.cat([tensor.detach().reshape(-1) for tensor in tensors]).cpu().numpy()
 
 
-def _nest(space: Space[Any], path: Path, inputs: dict[Path, Tensor]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _nest(part, (*path, key), inputs) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_nest(part, (*path, i), inputs) for i, part in enumerate(space))
-    return inputs[path]
-
-
 def _channels_first(leaf: Leaf, images: Tensor) -> Tensor:
     """Images as [N, C, H, W]."""
     ordered = images.permute(0, *(axis + 1 for axis in leaf.image_axes or ()))
     return ordered[:, None] if ordered.ndim == 3 else ordered.flatten(1, -3)
 
 
-def _convolutions(leaf: Leaf) -> tuple[nn.Module, int]:
-    """The layers of Mnih et al. (2015), or two small ones for a small image; and their width."""
+def _fastest_layout(images: Tensor) -> Tensor:
+    """Gradients in float32 take under half the time with the channels last. Else it is no gain."""
+    worth_it = images.dtype == torch.float32 and torch.is_grad_enabled()
+    return images.contiguous(memory_format=torch.channels_last) if worth_it else images
+
+
+def _convolutions(leaf: Leaf, size: Convolutions) -> tuple[nn.Module, int]:
+    """The layers for one image, and how many features they give."""
     _, channels, height, width = _channels_first(leaf, torch.zeros(1, *leaf.space.shape)).shape
-    large = min(height, width) >= 36
     layers: list[nn.Module] = []
-    plan = ((32, 8, 4), (64, 4, 2), (64, 3, 1)) if large else ((16, 3, 1), (32, 3, 2))
-    for filters, kernel, stride in plan:
-        layers += [_initialised(nn.Conv2d(channels, filters, kernel, stride)), nn.ReLU()]
+    for filters, kernel, stride in LAYERS[size if min(height, width) >= 36 else "tiny"]:
+        layers += [_initialised(nn.Conv2d(channels, filters, kernel, stride)), nn.ReLU(True)]
         channels = filters
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
     return nn.Sequential(*layers, nn.Flatten()), channels * height * width

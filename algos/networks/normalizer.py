@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 CLIP = 10.0
+LEAST_PIXEL_UNIT = 0.05  # of the largest pixel value
 MOST_WHITENED = 64  # it costs the square of the input count per step
 EIGENVALUE_FLOOR = 1e-6  # limits how far whitening stretches a direction
 # An input whose variance is below this share of its mean square has never really varied, and
@@ -46,12 +48,14 @@ class Statistics(NamedTuple):
     observations: Moments
     rewards: Moments  # of the reward, the discount, and the discounted return so far
     peaks: np.ndarray  # each image's largest pixel value
+    pixels: Moments = Moments(0, np.empty(0), np.empty(0))  # of all images; empty if not centred
 
     def merge(self, other: Statistics) -> Statistics:
         return Statistics(
             self.observations.merge(other.observations),
             self.rewards.merge(other.rewards),
             np.maximum(self.peaks, other.peaks),
+            self.pixels.merge(other.pixels) if self.pixels.mean.size else self.pixels,
         )
 
 
@@ -63,6 +67,7 @@ class Scaling(NamedTuple):
     value_zero: float
     value_unit: float
     peaks: Any = ()  # for each image, the pixel value that becomes 1
+    pixel_center: Any = np.empty(0, np.float32)  # the mean of each pixel of all images, or empty
 
     def rewards(self, raw: np.ndarray, discounts: np.ndarray) -> np.ndarray:
         """Rewards whose values are (raw value - zero) / unit. No policy changes its rank."""
@@ -77,11 +82,31 @@ class Scaling(NamedTuple):
         scaled = centered @ self.matrix if self.matrix.ndim == 2 else centered * self.matrix
         return scaled.clip(-CLIP, CLIP)
 
-    def brighten(self, images: list[Any]) -> list[Any]:
-        """Tensors of uint8 images as floats, which are 1 for the largest value seen in training."""
-        pairs = zip(images, self.peaks, strict=True)
-        scaled = [(image.float() / float(peak), peak * CLIP < 255) for image, peak in pairs]
-        return [image.clamp(max=CLIP) if may_pass else image for image, may_pass in scaled]
+    def scale_images(self, images: list[Any]) -> list[Any]:
+        """Normalise a tensor of pixel values for each image."""
+        scaled, start = [], 0
+        for image, peak in zip(images, self.peaks, strict=True):
+            if len(self.pixel_center):
+                end = start + math.prod(image.shape[1:])
+                image, start = image - self.pixel_center[start:end].view(image.shape[1:]), end
+            image = image / float(peak)
+            reach = 1 / LEAST_PIXEL_UNIT if len(self.pixel_center) else CLIP
+            scaled.append(image.clamp(-reach, reach) if float(peak) * reach < 255 else image)
+        return scaled
+
+
+def pixel_scaling(
+    pixels: Moments, peaks: np.ndarray, sizes: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's unit, and each pixel's centre.
+
+    What never moves becomes 0, so what does stands out. The unit is one for a whole image, as a
+    convolution needs: the typical spread of its pixels.
+    """
+    variances = np.split(pixels.scatter / max(pixels.size, 1), np.cumsum(sizes)[:-1])
+    spreads = np.sqrt([part.mean() for part in variances])
+    units = np.maximum(spreads, LEAST_PIXEL_UNIT * peaks) if pixels.size else peaks
+    return units, pixels.mean.astype(np.float32)
 
 
 def observation_scaling(moments: Moments, width: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Generator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from rondel.algos.env_io.info import SUCCESS
 from rondel.algos.env_io.make import Environment
 from rondel.algos.env_io.vector import Batch, NativeBatch
 
@@ -31,6 +34,7 @@ class Game(NamedTuple):
     total: float  # the return
     length: int
     cut: bool = False  # whether it was stopped before the env ended it
+    info: Mapping[str, float] = {}  # the user's metrics at its end
 
 
 class Score(NamedTuple):
@@ -47,6 +51,34 @@ class Score(NamedTuple):
         mean, spread = float(returns.mean()), float(returns.std())
         return Score(mean, spread, float(lengths.mean()), len(games), int(cut.sum()), tuple(games))
 
+    @property
+    def info(self) -> dict[str, float]:
+        """The mean of each of the user's metrics, over the games that gave it."""
+        values = defaultdict(list)
+        for game in self.games:
+            for key, value in game.info.items():
+                if math.isfinite(value):
+                    values[key].append(value)
+        return {key: float(np.mean(each)) for key, each in values.items()}
+
+    @property
+    def success_rate(self) -> float | None:
+        return self.info.get(SUCCESS)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """A 95% confidence interval for the mean return; None after a single game."""
+        if self.episodes < 2:
+            return None
+        error = self.std_return / math.sqrt(self.episodes - 1)
+        margin = student_t_975(self.episodes - 1) * error
+        return self.mean_return - margin, self.mean_return + margin
+
+    def __repr__(self) -> str:
+        """Without the games, which may be thousands."""
+        shown = (f"{name}={value!r}" for name, value in self._asdict().items() if name != "games")
+        return f"Score({', '.join(shown)})"
+
     def surely_reaches(self, goal: float, errors: float = CONFIRMING_ERRORS) -> bool:
         """Whether the margin is so wide that another 100 games are very likely to reach it too."""
         error = self.std_return / math.sqrt(self.episodes)
@@ -56,6 +88,12 @@ class Score(NamedTuple):
         """Whether the full number of confirming games would do, at a mean `errors` higher."""
         hoped = self.mean_return + errors * self.std_return / math.sqrt(self.episodes)
         return self._replace(mean_return=hoped, episodes=CONFIRMING_EPISODES).surely_reaches(goal)
+
+
+def student_t_975(freedom: int) -> float:
+    """The 97.5% point of Student's t, to within 0.2%. SciPy is too large to need for it."""
+    exact = {1: 12.706, 2: 4.303, 3: 3.182}
+    return exact.get(freedom, 1.96 + 2.372 / freedom + 2.823 / freedom**2 + 2.556 / freedom**3)
 
 
 # Yields how many fresh games it needs next, and is sent them.
@@ -97,6 +135,7 @@ class Wave:
         self._state: np.ndarray | None = None
         self.returns, self.lengths = np.zeros((2, batch.size))
         self.playing = np.arange(batch.size) < count
+        self._infos: list[dict[str, float]] = [{}] * batch.size
 
     def step(self, wanted: np.ndarray) -> None:
         actions, state = self._choose(self._batch.rows, self._state)
@@ -106,11 +145,15 @@ class Wave:
         step = self._batch.step(actions, wanted)
         self.returns += step.rewards * wanted
         self.lengths += wanted
+        for index, info in self._batch.final_infos.items():
+            if wanted[index] and self.playing[index]:
+                self._infos[index] = info
         self.playing = self.playing & ~(step.ended & wanted)
 
     def results(self) -> list[Game]:
         columns = self.returns, self.lengths.astype(int), self.playing
-        return [Game(*game) for game in zip(*(column.tolist() for column in columns), strict=True)]
+        each = zip(*(column.tolist() for column in columns), self._infos, strict=True)
+        return [Game(*game) for game in each]
 
 
 class EpisodeRunner:
@@ -121,7 +164,7 @@ class EpisodeRunner:
     ) -> None:
         self._environment = environment
         self.batch = environment.batch(1)
-        native = isinstance(self.batch, NativeBatch)
+        native = isinstance(self.batch, NativeBatch) and environment.batches_are_cheap
         self._most_envs = NATIVE_BATCH if native else min(LOOP_BATCH, most_envs or LOOP_BATCH)
         known = max_steps or self.batch.time_limit
         self._limit, self._limit_is_final = known or CUT_STEPS, bool(known)
@@ -136,9 +179,8 @@ class EpisodeRunner:
         if size > self.batch.size or (
             size < self.batch.size and isinstance(self.batch, NativeBatch)
         ):
-            self.batch.close()
-            calls, self.batch = self.batch.calls, self._environment.batch(size)
-            self.batch.calls = calls
+            self.close()
+            self._open(size)
         starts = range(0, episodes, size)
         waves = zip(starts, seeds.spawn(len(starts)), strict=True)
         return [
@@ -149,6 +191,19 @@ class EpisodeRunner:
 
     def close(self) -> None:
         self.batch.close()
+
+    @contextmanager
+    def closed(self) -> Iterator[None]:
+        """For the time that the process needs another copy of an env that allows only one."""
+        self.close()
+        try:
+            yield
+        finally:
+            self._open(self.batch.size)
+
+    def _open(self, size: int) -> None:
+        calls, self.batch = self.batch.calls, self._environment.batch(size)
+        self.batch.calls = calls
 
     def _play(self, choose: Choose, count: int, seeds: np.random.SeedSequence) -> list[Game]:
         self.batch.reset(seeds)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import gymnasium
@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from rondel.algos.core.errors import RondelError
+from rondel.algos.env_io.info import read_masks
 from rondel.algos.env_io.make import Environment, explained
 
 GIF_RATE = 25  # frames a second; a faster env skips steps
@@ -23,7 +24,14 @@ HEADLESS = {
     "PYGAME_HIDE_SUPPORT_PROMPT": "1",
 }
 
-Player = Callable[[list[Any]], Any]  # from a list of observations to their actions
+Play = Callable[[Any, Any], Any]  # from an observation, and any separate mask, to an action
+
+
+class Moment(NamedTuple):
+    observation: Any
+    mask: np.ndarray | None
+    total: float  # the return so far
+    ended: bool
 
 
 def drawing_env(environment: Environment) -> gymnasium.Env[Any, Any]:
@@ -42,27 +50,32 @@ def frame_rate(env: gymnasium.Env[Any, Any]) -> float:
 
 
 def game(
-    env: gymnasium.Env[Any, Any], player: Player, seed: int | None
-) -> Iterator[tuple[Any, float]]:
-    """Each observation of one episode, with the return so far."""
-    observation, total, ended = env.reset(seed=seed)[0], 0.0, False
-    yield observation, total
+    env: gymnasium.Env[Any, Any], environment: Environment, play: Play, seed: int | None
+) -> Iterator[Moment]:
+    """Each moment of one episode in `env`, which `environment` made."""
+    layout = environment.reading.spaces(env.observation_space, env.action_space).observations
+    (observation, info), total, ended = env.reset(seed=seed), 0.0, False
     while not ended:
-        observation, reward, terminated, truncated, _ = env.step(player([observation])[0])
+        source, mask = environment.reading.mask, None
+        if layout.separate_mask:
+            mask = read_masks(env, info, source, layout.mask_width)[0]
+        yield Moment(observation, mask, total, ended)
+        observation, reward, terminated, truncated, info = env.step(play(observation, mask))
         total, ended = total + np.asarray(reward).item(), terminated or truncated
-        yield observation, total
+    yield Moment(observation, None, total, ended)
 
 
 class Video:
-    def __init__(self, environment: Environment, player: Player, seed: int | None) -> None:
-        self._environment, self._player, self._seed = environment, player, seed
+    def __init__(self, environment: Environment, play: Play, seed: int | None) -> None:
+        self._environment, self._play, self._seed = environment, play, seed
 
     def gif(self, frames: int, side: int, on_frame: Callable[[], Any] = bool) -> bytes:
         """At most `frames` pictures, of at most `side` pixels each way, at the env's own speed."""
         pictures: list[Image.Image] = []
         with mock.patch.dict(os.environ, HEADLESS), closing(drawing_env(self._environment)) as env:
             skip = max(round(frame_rate(env) / GIF_RATE), 1)
-            for _ in islice(game(env, self._player, self._seed), 0, frames * skip, skip):
+            moments = game(env, self._environment, self._play, self._seed)
+            for _ in islice(moments, 0, frames * skip, skip):
                 picture = Image.fromarray(np.asarray(env.render(), np.uint8))
                 picture.thumbnail((side, side))
                 pictures.append(picture.quantize(64, Image.Quantize.FASTOCTREE))

@@ -27,6 +27,7 @@ class Agent:
     updates = 0  # behind the model's weights
     env_steps = 0  # of all workers
     workers = 1  # in the run
+    clips_rewards = False
     env_seconds = 0.0  # spent in the envs since the learner was last told
     # Whether the latest rollout, like nearly all before, had equal rewards and no termination.
     without_signal = False
@@ -35,6 +36,7 @@ class Agent:
         self.envs, self.model, self.rng, self.slot = envs, model, rng, slot
         self.spaces = envs.spaces
         self.unreported: list[Rollout] = []  # the learner is yet to be told of these
+        self.episode_infos: list[dict[str, float]] = []  # likewise
         self.next_envs: Callable[[], Batch] | None = None  # makes envs to use after this rollout
         self._state = model.initial_state(envs.size)
         self._rollouts_with_signal = 0
@@ -59,6 +61,7 @@ class Agent:
             began = time.perf_counter()
             step = envs.step(actions)
             self.env_seconds += time.perf_counter() - began
+            self.episode_infos += envs.final_infos.values()
             self._steps.append((rows, actions, outputs, *step))
             if model.state_width:
                 self._steps[-1] += (self._state, after)
@@ -74,8 +77,9 @@ class Agent:
         )
         states = states or [np.empty((*real.shape, 0), np.float32)] * 2
         discounts = discount * ~terminated
+        scores, rewards = rewards, rewards.clip(-1, 1) if self.clips_rewards else rewards
         rollout = Rollout(
-            rows, actions, outputs, successors, rewards, discounts, ended, real, *states
+            rows, actions, outputs, successors, rewards, discounts, ended, real, *states, scores
         )
         self.unreported.append(rollout)
         if self.next_envs:

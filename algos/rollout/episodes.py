@@ -21,14 +21,15 @@ class Episodes:
 
         Returns the moments of each real step's reward, discount and discounted return so far.
         """
-        steps = rollout.rewards, rollout.discounts, rollout.ended, rollout.real
+        steps = rollout.scores, rollout.rewards, rollout.discounts, rollout.ended, rollout.real
         sample, ends = _follow(*steps, self._totals, self._whole)
         finished += [(total, int(length)) for total, length in ends.tolist()]
         return Moments.of(sample.T)
 
 
-@compiled(*[float64[:, ::1]] * 2, *[boolean[:, ::1]] * 2, float64[:, ::1], boolean[::1])
+@compiled(*[float64[:, ::1]] * 3, *[boolean[:, ::1]] * 2, float64[:, ::1], boolean[::1])
 def _follow(
+    scores: np.ndarray,
     rewards: np.ndarray,
     discounts: np.ndarray,
     ended: np.ndarray,
@@ -44,7 +45,7 @@ def _follow(
                 reward, discount = rewards[t, i], discounts[t, i]
                 so_far = totals[i, 1] + reward
                 sample[0, steps], sample[1, steps], sample[2, steps] = reward, discount, so_far
-                totals[i, 0] += reward
+                totals[i, 0] += scores[t, i]
                 totals[i, 1] = so_far * discount
                 totals[i, 2] += 1
                 steps += np.uintp(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rondel.algos.env_io.actions import Actions
+from rondel.algos.env_io.actions import Actions, is_legal
 
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -58,6 +58,11 @@ class EpsilonGreedy:
         held[draw < 1] = -1
         fresh = draw < self.epsilon
         held[fresh] = draw[fresh] / self.epsilon * choices  # uniform, given that it is below ε
+        legal = is_legal(scores)
+        if not legal.all():  # draw again among the legal ones, also for an action that was held
+            again = (held >= 0) & ~np.take_along_axis(legal, held, 1)
+            rows = legal[again[:, 0]]
+            held[again] = (self._rng.random(rows.shape) + rows).argmax(1)
         return np.where(held < 0, scores.argmax(1)[:, None], held)
 
 

@@ -1,22 +1,26 @@
 """Replay buffers: preallocated rings, sampled in batches."""
 
+from itertools import accumulate, pairwise
+
 import numpy as np
 
 from rondel.algos.core.errors import RondelError
 from rondel.algos.core.memory import available_bytes
+from rondel.algos.env_io.observations import Leaf, Observations
 
 from .returns import Transitions
 
 BRANCHING = 16
 DEFAULT_TRANSITIONS, DEFAULT_BYTES = 100_000, 2**30
+RECENT_FRAMES = 8192
 
 
-def default_capacity(row_bytes: int) -> int:
-    return min(DEFAULT_TRANSITIONS, max(DEFAULT_BYTES // _transition_bytes(row_bytes), 1))
+def default_capacity(layout: Observations) -> int:
+    return min(DEFAULT_TRANSITIONS, max(DEFAULT_BYTES // _transition_bytes(layout), 1))
 
 
-def check_memory(capacity: int, row_bytes: int, workers: int) -> None:
-    needed = workers * capacity * _transition_bytes(row_bytes)
+def check_memory(capacity: int, layout: Observations, workers: int) -> None:
+    needed = workers * capacity * _transition_bytes(layout)
     if needed > (free := available_bytes()):
         raise RondelError(
             f"replay_size {capacity:,} in {workers} worker(s) needs "
@@ -24,8 +28,55 @@ def check_memory(capacity: int, row_bytes: int, workers: int) -> None:
         )
 
 
-def _transition_bytes(row_bytes: int) -> int:
-    return 2 * row_bytes + 4 * 8
+def _transition_bytes(layout: Observations) -> int:
+    """With images, a step brings one new frame of each stack."""
+    if not layout.images:
+        return 2 * layout.row_bytes + 4 * 8
+    frames = sum(leaf.width // _stacked(leaf) + 16 * _stacked(leaf) + 64 for leaf in layout.images)
+    return 4 * layout.width + frames + 128
+
+
+def _stacked(image: Leaf) -> int:
+    """How many frames an image has, one after the other. Three planes are taken for colours."""
+    shape = image.space.shape
+    is_stack = len(shape) == 4 or (image.image_axes == (0, 1, 2) and shape[0] != 3)
+    return shape[0] if is_stack else 1
+
+
+class Frames:
+    """Splits rows with images into frames, and gives equal recent frames the same bytes object.
+
+    So a frame is held once, though it is in several stacks and in two transitions of each. Python
+    frees it when the last of those is overwritten.
+    """
+
+    def __init__(self, layout: Observations) -> None:
+        sizes = [4 * layout.width] * bool(layout.width)
+        sizes += [
+            leaf.width // _stacked(leaf) for leaf in layout.images for _ in range(_stacked(leaf))
+        ]
+        self._parts = list(pairwise(accumulate(sizes, initial=0)))
+        self._recent: dict[bytes, bytes] = {}
+        self._older: dict[bytes, bytes] = {}
+
+    def split(self, rows: np.ndarray) -> np.ndarray:
+        """[N, frames] objects. Call `forget_old` between batches."""
+        frames = np.empty((len(rows), len(self._parts)), object)
+        for i, row in enumerate(rows):
+            for j, (start, end) in enumerate(self._parts):
+                frames[i, j] = self._shared(row[start:end].tobytes())
+        return frames
+
+    def join(self, frames: np.ndarray) -> np.ndarray:
+        return np.frombuffer(bytearray().join(frames.flat), np.uint8).reshape(len(frames), -1)
+
+    def forget_old(self) -> None:
+        if len(self._recent) > RECENT_FRAMES:
+            self._recent, self._older = {}, self._recent
+
+    def _shared(self, frame: bytes) -> bytes:
+        frame = self._older.get(frame, frame)
+        return self._recent.setdefault(frame, frame)
 
 
 class Replay:
@@ -33,8 +84,10 @@ class Replay:
 
     _storage: Transitions
 
-    def __init__(self, capacity: int, rng: np.random.Generator) -> None:
-        self.capacity = capacity
+    def __init__(
+        self, capacity: int, rng: np.random.Generator, frames: Frames | None = None
+    ) -> None:
+        self.capacity, self._frames = capacity, frames
         self._rng = rng
         self._added = 0
 
@@ -43,8 +96,13 @@ class Replay:
 
     def add(self, batch: Transitions) -> np.ndarray:
         """Returns where the transitions went."""
+        if frames := self._frames:
+            frames.forget_old()
+            batch = batch._replace(
+                rows=frames.split(batch.rows), successors=frames.split(batch.successors)
+            )
         if not hasattr(self, "_storage"):
-            # Filled, not merely reserved, so that memory stays flat from here on.
+            # Filled, not merely reserved, so that without images memory stays flat from here on.
             self._storage = Transitions(
                 *(np.full((self.capacity, *part.shape[1:]), 0, part.dtype) for part in batch)
             )
@@ -58,7 +116,12 @@ class Replay:
     def sample(self, count: int) -> tuple[Transitions, np.ndarray, np.ndarray]:
         """Transitions, their places, and their weights in the loss."""
         places, weights = self._draw(count)
-        return Transitions(*(part.take(places, axis=0) for part in self._storage)), places, weights
+        batch = Transitions(*(part.take(places, axis=0) for part in self._storage))
+        if frames := self._frames:
+            batch = batch._replace(
+                rows=frames.join(batch.rows), successors=frames.join(batch.successors)
+            )
+        return batch, places, weights
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         return self._rng.integers(len(self), size=count), np.full(count, 1 / count)
@@ -70,8 +133,15 @@ class PrioritizedReplay(Replay):
     Priorities are the leaves of a sum tree, which is wide so that a batch takes few NumPy calls.
     """
 
-    def __init__(self, capacity: int, rng: np.random.Generator, alpha: float, beta: float) -> None:
-        super().__init__(capacity, rng)
+    def __init__(
+        self,
+        capacity: int,
+        rng: np.random.Generator,
+        alpha: float,
+        beta: float,
+        frames: Frames | None = None,
+    ) -> None:
+        super().__init__(capacity, rng, frames)
         self._alpha, self._beta = alpha, beta
         self._highest = 1.0
         self._levels: list[np.ndarray] = []  # leaves first; a row holds one node's children

@@ -15,12 +15,13 @@ class Rollout(NamedTuple):
     actions: np.ndarray
     outputs: np.ndarray  # the network's, when it acted
     successors: np.ndarray
-    rewards: np.ndarray  # raw
+    rewards: np.ndarray  # raw, unless they are clipped
     discounts: np.ndarray  # gamma, or 0 where the episode terminated
     ended: np.ndarray
     real: np.ndarray  # False where a vector env only reset itself, which is no transition
     states: np.ndarray  # the recurrent state before each step; its width is 0 without memory
     next_states: np.ndarray  # and after it, before any reset
+    scores: np.ndarray  # the env's own rewards
 
     def observed(self, places: np.ndarray | None = None) -> Observed:
         """The network's batch for all steps, or for those at flat `places` from `minibatches`."""

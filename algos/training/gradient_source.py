@@ -1,10 +1,12 @@
 """Where gradients are computed: one worker's algorithm, with weights in and a push out."""
 
 import time
-from functools import partial, reduce
+from collections.abc import Iterator
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
+from rondel.algos.algorithm import Algorithm
 from rondel.algos.core.errors import RondelError
 from rondel.algos.env_io.vector import Batch
 from rondel.algos.networks.model import Gradient
@@ -28,14 +30,13 @@ class GradientSource:
         algorithm = task.algorithm
         algorithm.check(task.spaces, workers=1)
         rng = np.random.default_rng(task.seeds(ACTING, worker_id.instance))
-        model = algorithm.model(task.spaces, task.seed, task.device)
+        model = algorithm.model(task.spaces, task.seed, task.device, training=True)
         self.batch = task.environment.batch(algorithm.envs_per_worker(workers))
         self.agent = Agent(self.batch, model, rng, worker_id.slot)
-        self.agent.workers = workers
+        self.agent.workers, self.agent.clips_rewards = workers, algorithm.clip_rewards
         self._seeds = task.seeds(ENVS, worker_id.instance)
         if algorithm.target_period:
-            self.agent.target = algorithm.model(task.spaces, task.seed, task.device)
-        self._gradients = algorithm.gradients(self.agent)
+            self.agent.target = algorithm.model(task.spaces, task.seed, task.device, training=True)
         self._sequence = 0
         self._busy_seconds = 0.0  # since the learner was last told
         self._follow_episodes(self.batch.size)
@@ -59,20 +60,19 @@ class GradientSource:
 
     def _reset(self, seeds: np.random.SeedSequence) -> None:
         """Reset the envs, and stagger their episodes if asked to."""
-        batch, actions, rng = self.batch, self.task.spaces.actions, self.agent.rng
+        batch, rng = self.batch, self.agent.rng
         batch.reset(seeds)
         if steps := self.task.algorithm.stagger:
             restart_at = rng.integers(steps, size=batch.size)
             for t in range(steps):
-                scores = np.zeros((batch.size, actions.width), np.float32)
-                batch.step(actions.sample(scores, actions.noise(batch.size, rng)))
+                batch.step(batch.spaces.random_actions(batch.rows, rng))
                 batch.restart(restart_at == t)
 
     def compute(self, snapshot: Snapshot, repeats: int = 1) -> Push:
         """The mean of up to `repeats` successive gradients at the snapshot's weights."""
         began = time.perf_counter()
         self.load(snapshot)
-        algorithm = self.task.algorithm
+        algorithm = self._algorithm
         repeats = min(repeats, algorithm.most_repeats(self.batch.size) or repeats)
         gradients = [self._next_gradient() for _ in range(repeats)]
         gradient, vectors = gradients[-1], [g.vector for g in gradients if g.vector is not None]
@@ -95,6 +95,15 @@ class GradientSource:
         elif self.task.algorithm.target_period:
             agent.target.rescale(snapshot.scaling)
 
+    @cached_property
+    def _algorithm(self) -> Algorithm:
+        """Made for the first gradient, by when the server has said how many workers there are."""
+        return self.task.algorithm.for_workers(self.agent.workers)
+
+    @cached_property
+    def _gradients(self) -> Iterator[Gradient]:
+        return self._algorithm.gradients(self.agent)
+
     def _next_gradient(self) -> Gradient:
         gradient = next(self._gradients, None)
         if not isinstance(gradient, Gradient):
@@ -111,8 +120,9 @@ class GradientSource:
         before, self._reported = self._reported, time.perf_counter()
         spent = self.agent.env_seconds, self._busy_seconds - self.agent.env_seconds
         self.agent.env_seconds = self._busy_seconds = 0.0
+        infos, self.agent.episode_infos = self.agent.episode_infos, []
         steps = int(statistics.rewards.size)
-        return Experience(steps, self._reported - before, statistics, episodes, *spent)
+        return Experience(steps, self._reported - before, statistics, episodes, *spent, infos)
 
     def _measure(self, rollout: Rollout, episodes: list[tuple[float, int]]) -> Statistics:
         if (envs := rollout.real.shape[1]) != self._episodes.envs:

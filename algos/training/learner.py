@@ -15,6 +15,7 @@ from rondel.algos.networks.normalizer import (
     Scaling,
     Statistics,
     observation_scaling,
+    pixel_scaling,
     value_scaling,
 )
 
@@ -140,10 +141,11 @@ class Learner:
         }
         if self.spec.target_period:
             state["target"] = self.target
-        observations, rewards, state["peaks"] = self.statistics
+        observations, rewards, state["peaks"], pixels = self.statistics
         parts: dict[str, Moments | Scaling] = {
             "observations": observations,
             "rewards": rewards,
+            "pixels": pixels,
             "scaling": self.scaling,
         }
         for name, part in parts.items():
@@ -157,11 +159,7 @@ class Learner:
         learner._average[:] = state["average"]
         learner._first[:], learner._second[:] = state["adam_first"], state["adam_second"]
         learner.counters = Counters(**{key: state[key] for key in vars(Counters()) if key in state})
-        observations, rewards = (
-            Moments(*(state[f"{name}_{key}"] for key in Moments._fields))
-            for name in ("observations", "rewards")
-        )
-        learner.statistics = Statistics(observations, rewards, state["peaks"])
+        learner.statistics = statistics_of(state)
         learner.scaling = snapshot_of(state).scaling
         return learner
 
@@ -232,12 +230,15 @@ class Learner:
             self.scaling, self.counters.scaled_at = self._scaling(), self.counters.env_steps
 
     def _scaling(self) -> Scaling:
-        observations, rewards, peaks = self.statistics
+        observations, rewards, peaks, pixels = self.statistics
         values = value_scaling(rewards) if self.settings.normalize_rewards else (0.0, 1.0)
         if self.settings.normalize_observations == "none":
             peaks = self.spec.declared_peaks
         peaks = np.where(peaks, peaks, self.spec.declared_peaks)
-        return Scaling(*observation_scaling(observations, self.spec.inputs), *values, peaks)
+        images = (
+            pixel_scaling(pixels, peaks, self.spec.image_sizes) if pixels.mean.size else (peaks,)
+        )
+        return Scaling(*observation_scaling(observations, self.spec.inputs), *values, *images)
 
 
 def policy_of(state: State) -> State:
@@ -247,6 +248,14 @@ def policy_of(state: State) -> State:
     """
     keys = ["updates", "env_steps", *(f"scaling_{key}" for key in Scaling._fields)]
     return {key: state[key] for key in keys} | {"weights": state["average"]}
+
+
+def statistics_of(state: State) -> Statistics:
+    observations, rewards, pixels = (
+        Moments(*(state[f"{name}_{key}"] for key in Moments._fields))
+        for name in ("observations", "rewards", "pixels")
+    )
+    return Statistics(observations, rewards, state["peaks"], pixels)
 
 
 def snapshot_of(state: State) -> Snapshot:

@@ -32,6 +32,11 @@ class LearnerSettings:
         "standardize gives each input mean 0 and variance 1. whiten also decorrelates the inputs, "
         "unless there are over 64 or the network is your own.",
     )
+    center_images: bool = setting(
+        True,
+        "Subtract each pixel's mean, and scale an image by its pixels' typical spread. If not, and "
+        "for your own network, images run from 0 to 1.",
+    )
     normalize_rewards: bool = setting(
         True, "Shift and scale rewards so that values have a mean near 0 and a size near 1."
     )

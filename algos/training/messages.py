@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,6 +39,7 @@ class Experience(NamedTuple):
     episodes: list[tuple[float, int]]  # the raw return and the length of each one that ended
     env_seconds: float = 0.0  # the part of `seconds` that was spent in the envs
     gradient_seconds: float = 0.0  # and the part spent on acting and on gradients
+    infos: Sequence[dict[str, float]] = ()  # the user's metrics, for episodes that ended with any
 
 
 class Push(NamedTuple):

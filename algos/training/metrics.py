@@ -4,7 +4,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
+from rondel.algos.env_io.info import SUCCESS
+
 from .messages import Push
+
+
+def info_tag(key: str, evaluation: bool = False) -> str:
+    if key == SUCCESS:
+        return "eval/success_rate" if evaluation else "rollout/success_rate"
+    return f"eval/info/{key}" if evaluation else f"info/{key}"
 
 
 class Metrics:
@@ -19,7 +27,7 @@ class Metrics:
         self.add_metrics(push.gradient.metrics)
         if not push.experience:
             return
-        steps, seconds, _, episodes, in_envs, on_gradients = push.experience
+        steps, seconds, _, episodes, in_envs, on_gradients, infos = push.experience
         spent = {
             "cluster/env_share": in_envs,
             "cluster/gradient_share": on_gradients,
@@ -28,6 +36,8 @@ class Metrics:
         self.add_metrics(spent, seconds)
         self.steps[push.worker_id.slot] += steps
         self.seconds[push.worker_id.slot] += seconds
+        for info in infos:
+            self.add_metrics({info_tag(key): value for key, value in info.items()})
         if episodes:
             returns, lengths = map(sum, zip(*episodes, strict=True))
             totals = {"rollout/ep_rew_mean": returns, "rollout/ep_len_mean": lengths}

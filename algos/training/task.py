@@ -1,6 +1,5 @@
 """What is to be learned, and the random streams that follow from its seed."""
 
-import random
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,6 +10,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from rondel.algos.algorithm import Algorithm
+from rondel.algos.env_io.copies import global_generators_restored, seed_global_generators
 from rondel.algos.env_io.make import Environment
 from rondel.algos.env_io.spaces import Spaces
 from rondel.algos.networks.normalizer import MOST_WHITENED, Moments, Statistics
@@ -18,6 +18,7 @@ from rondel.algos.networks.normalizer import MOST_WHITENED, Moments, Statistics
 from .learner_settings import LearnerSettings
 
 ENVS, ACTING, EVALUATION, GLOBALS = range(4)
+PIXEL_STRIDE = 61  # between the rows whose pixels are measured; a prime, to reach every env
 
 
 class LearnerSpec(NamedTuple):
@@ -29,6 +30,7 @@ class LearnerSpec(NamedTuple):
     declared_peaks: np.ndarray  # the largest pixel value that each image may have
     no_statistics: Statistics  # those of an empty sample
     least_share: float | None  # of the usual batch, in a gradient from one env; None with `envs`
+    image_sizes: list[int]
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ class Task:
     spaces: Spaces
     seed: int
     device: str = "cpu"
+    held_out: Environment | None = None  # evaluated on, in place of `environment`
+
+    @property
+    def eval_environment(self) -> Environment:
+        return self.held_out or self.environment
 
     def seeds(self, purpose: int, *key: int) -> np.random.SeedSequence:
         """A stream that no other purpose or key shares."""
@@ -49,7 +56,8 @@ class Task:
         nothing = self.statistics(layout.no_rows(), Moments.of(np.empty((0, 3))))
         period, peaks = self.algorithm.target_period, layout.declared_peaks()
         least = None if self.algorithm.envs else self.algorithm.batch_share(1)
-        return LearnerSpec(self.learner, period, layout.width, peaks, nothing, least)
+        sizes = [leaf.width for leaf in layout.images]
+        return LearnerSpec(self.learner, period, layout.width, peaks, nothing, least, sizes)
 
     def statistics(self, rows: np.ndarray, rewards: Moments) -> Statistics:
         """Those that this task's normalisation needs."""
@@ -57,7 +65,15 @@ class Task:
         whiten = mode == "whiten" and not self.algorithm.network and layout.width <= MOST_WHITENED
         vectors = layout.vectors(rows)[:, : 0 if mode == "none" else layout.measured]
         peaks = np.array([image.max(initial=0) for image in layout.pixels(rows)], np.uint8)
-        return Statistics(Moments.of(vectors, whiten), rewards, peaks)
+        found = Statistics(Moments.of(vectors, whiten), rewards, peaks)
+        if (
+            not (layout.images and self.learner.center_images)
+            or mode == "none"
+            or self.algorithm.network
+        ):
+            return found
+        sample = rows[PIXEL_STRIDE % max(len(rows), 1) :: PIXEL_STRIDE, 4 * layout.width :]
+        return found._replace(pixels=Moments.of(sample))
 
     def initial_weights(self) -> np.ndarray:
         from rondel.algos.networks.modules import build_network, flatten
@@ -71,13 +87,9 @@ class Task:
 def prepare_process(task: Task, instance: int) -> None:
     """Use one core, and seed the global generators, which some envs draw from."""
     threadpool_limits(1)
-    seed = int(task.seeds(GLOBALS, instance).generate_state(1)[0])
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    # A process that has not needed torch so far is not made to import it.
+    seed_global_generators(int(task.seeds(GLOBALS, instance).generate_state(1)[0]))
     if torch := sys.modules.get("torch"):
         torch.set_num_threads(1)
-        torch.default_generator.manual_seed(seed)
 
 
 @contextmanager
@@ -86,9 +98,7 @@ def process_restored() -> Iterator[None]:
     import torch
 
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
-        stack.callback(torch.set_rng_state, torch.get_rng_state())
+        stack.enter_context(global_generators_restored())
         stack.callback(torch.set_num_threads, torch.get_num_threads())
         stack.enter_context(threadpool_limits())
         yield

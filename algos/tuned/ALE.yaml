@@ -1,24 +1,18 @@
-# For every Atari game. These are customary values for Atari, not the result of a search.
+# For every Atari game. Evaluation is kept small, because a game takes thousands of costly steps.
 a3c: &atari
-  hidden: [512]
-  total_envs: 16
-  rollout: 8
-  lr: 5e-4
-  lr_decay_updates: 0
   eval_episodes: 3
   eval_max_steps: 27000
 
-ppo:
-  <<: *atari
-  rollout: 128
+ppo: *atari
 
 nstep-q: &q
   <<: *atari
-  lr: 1e-4
-  target_updates: 500
-  epsilon_steps: 1000000
+  hidden: [256]
+  lr: 5e-4
+  lr_decay_updates: 20000
+  target_updates: 100
+  epsilon_steps: 100000
 
 dqn:
   <<: *q
-  rollout: 1
   n_step: 3

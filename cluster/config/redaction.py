@@ -38,9 +38,8 @@ def redact(text: str, kwargs: Any) -> str:
 
 
 @contextmanager
-def redacted(env: Any, env_kwargs: Mapping[str, Any]) -> Iterator[None]:
+def redacted(kwargs: Any) -> Iterator[None]:
     """Redact Rondel's log within the block, and any exception that leaves it."""
-    kwargs = [env_kwargs, getattr(env, "keywords", {})]  # a partial's repr shows its keywords
 
     def redact_record(record: logging.LogRecord) -> bool:
         record.msg, record.args = redact(record.getMessage(), kwargs), None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -12,8 +13,11 @@ from rondel import algos
 from rondel.algos.algorithm import Algorithm
 from rondel.algos.core.errors import RondelError
 from rondel.algos.core.imports import name_of
+from rondel.algos.env_io import wrappers
+from rondel.algos.env_io.copies import conflict_between_copies
 from rondel.algos.env_io.make import Environment, explained
-from rondel.algos.env_io.spaces import Spaces
+from rondel.algos.env_io.spaces import Spaces, check_same_spaces
+from rondel.algos.env_io.vector import Reading
 from rondel.algos.training.learner_settings import LearnerSettings
 from rondel.algos.training.task import Task
 
@@ -22,6 +26,8 @@ from .algorithms import algorithm_class, algorithm_name
 from .redaction import redacted
 from .settings import FIXED, LIMITS, RunSettings
 from .validation import checked, suggestion
+
+log = logging.getLogger("rondel")
 
 DATA = Path(algos.__file__).parent
 DEFAULT_ALGORITHM, GAME_ALGORITHM, DEFAULT_SECONDS = "ppo", "a3c", 600
@@ -60,12 +66,26 @@ class Config:
             values["env"] = f"{name_of(self.run.env)}()"
         if callable(self.algorithm.network):
             values["network"] = name_of(self.algorithm.network)
-        widths = {k: list(v) for k, v in vars(self.algorithm).items() if isinstance(v, tuple)}
-        return values | widths
+        values["wrappers"] = [*map(wrappers.as_data, self.run.wrappers)]
+        return {key: list(v) if isinstance(v, tuple) else v for key, v in values.items()}
 
     @property
     def environment(self) -> Environment:
-        return Environment(self.run.env, self.run.env_kwargs, self.run.native, bool(self.run.atari))
+        run, lives = self.run, bool(self.run.atari) and self.run.atari_lives
+        return Environment(
+            run.env,
+            run.env_kwargs,
+            run.native,
+            run.atari_side if run.atari else 0,
+            run.wrappers,
+            run.index_kwarg,
+            run.masks,
+            Reading(None, self.algorithm.scores_are_q_values, run.info_keys, lives),
+        )
+
+    @property
+    def eval_environment(self) -> Environment:
+        return replace(self.environment, kwargs=self.run.env_kwargs | self.run.eval_env_kwargs)
 
     def with_run(self, **changes: Any) -> Config:
         return replace(self, run=replace(self.run, **changes))
@@ -80,16 +100,18 @@ class Config:
     def prepare(self) -> tuple[Config, Task]:
         """Make the env and any user's network once, to check them and to settle defaults."""
         _check_lock_step(self.learner, self.run.workers)
-        with redacted(self.run.env, self.run.env_kwargs):
+        with redacted(self.run.env_arguments):
             environment, spaces = self.environment.settled()
-        config = replace(self._with_defaults(spaces), given=None)
+            held_out = self._held_out(spaces)
+            config = replace(self._with_defaults(spaces)._with_safe_copies(environment), given=None)
         if config.learner.sync:  # stored, it would clash with another number of workers later
             config = replace(config, learner=replace(config.learner, aggregate=None))
         config.algorithm.check(spaces, workers=0)
         if config.algorithm.network:
             _check_network(config.algorithm, spaces, new=self.given is not None)
         seed = secrets.randbelow(10**9) if self.run.seed is None else self.run.seed
-        task = Task(config.algorithm, config.learner, environment, spaces, seed, self.run.device)
+        device = self.run.device
+        task = Task(config.algorithm, config.learner, environment, spaces, seed, device, held_out)
         return config.with_run(seed=seed), task
 
     def _with_defaults(self, spaces: Spaces) -> Config:
@@ -98,7 +120,40 @@ class Config:
         defaults = self.algorithm.defaults(spaces)
         if "envs" in self.given or "total_envs" in self.given:  # the two say the same thing
             defaults = {k: v for k, v in defaults.items() if k not in ("envs", "total_envs")}
-        return self.with_settings({k: v for k, v in defaults.items() if k not in self.given})
+        if self.run.atari:
+            defaults = defaults | {"clip_rewards": True}
+        if "rollout" in self.given:
+            defaults = defaults | {"stretch_rollout": False}
+        unset = {k: v for k, v in defaults.items() if k not in self.given}
+        return replace(self.with_settings(unset), given=self.given)
+
+    def _held_out(self, spaces: Spaces) -> Environment | None:
+        if not self.run.eval_env_kwargs:
+            return None
+        environment, others = self.eval_environment.settled()
+        check_same_spaces(spaces, others, "eval_env_kwargs give the env other spaces")
+        return environment
+
+    def _with_safe_copies(self, environment: Environment) -> Config:
+        """One env in each process, if that is all that the env allows."""
+        if environment.native or (self.algorithm.envs == 1 and self.run.ray):
+            return self
+        if not (conflict := conflict_between_copies(environment)):
+            return self
+        advice = "If each copy needs a port or a seat of its own, give --index-kwarg"
+        chosen = self.given is None or "envs" in self.given
+        if not self.run.ray and (conflict.certain or self.given is not None):
+            raise RondelError(
+                f"{conflict.cause}, and with --no-ray all share one. "
+                f"Run on Ray, with --envs 1. {advice}"
+            )
+        if not chosen:
+            log.warning(f"{conflict.cause}, so this run uses --envs 1. {advice}")
+            return self.with_settings({"envs": 1})
+        if conflict.certain:
+            raise RondelError(f"{conflict.cause}. Give --envs 1. {advice}")
+        log.warning(f"{conflict.cause}, which spoils training. Give --envs 1")
+        return self
 
     def _settings(self) -> dict[str, Any]:
         parts = self.run, self.algorithm, self.learner
@@ -148,6 +203,8 @@ def resumed(
     for key in FIXED:
         if after.get(key) != before.get(key):
             raise RondelError(f"{key} cannot change within a run; this one has {before.get(key)}")
+    if after.get("init_from") != before.get("init_from"):
+        raise RondelError("init_from is for a new run; a resumed one goes on from its own weights")
     return Config.of(after | {"algorithm": algorithm})
 
 

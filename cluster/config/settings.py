@@ -8,17 +8,24 @@ from annotated_types import Ge, Le
 
 from rondel.algos.core.settings import Count, Positive, Weight, setting
 
+KWARGS = ("env_kwargs", "eval_env_kwargs")
 LIMITS = ("steps", "seconds", "stop_return")
 # These give a checkpoint's numbers their meaning, so they cannot change during a run.
 FIXED = (
     "algorithm",
     "seed",
     "atari",
+    "atari_side",
+    "convolutions",
+    "center_images",
     "hidden",
     "value_hidden",
     "state_dependent_std",
     "activation",
     "dueling",
+    "memory",
+    "memory_size",
+    "masks",
     "normalize_observations",
     "normalize_rewards",
     "tuned",
@@ -33,14 +40,38 @@ class RunSettings:
     env_kwargs: dict[str, Any] = setting(
         {}, "Keyword arguments for the env, as {name: value} or @FILE."
     )
+    wrappers: tuple[Any, ...] = setting(
+        (),
+        "Gymnasium wrappers, innermost first: each as module:Class, or with arguments as "
+        "{module:Class: {name: value}}.",
+    )
+    index_kwarg: str | None = setting(
+        None,
+        "A keyword argument by which each copy of the env gets a small integer that no other open "
+        "copy on its machine has, to pick a port or a licence seat by.",
+    )
+    masks: bool = setting(True, "Use the env's action mask if it gives one.")
+    info_keys: tuple[str, ...] = setting(
+        (), "Numbers in each episode's last info to record, beside is_success."
+    )
     native: bool = setting(True, "Use the env's own vector form if it has one.")
     atari: bool | None = setting(
         None,
         "Apply the standard Atari preprocessing, and stack four frames. Unset: on for Atari ids.",
     )
+    atari_side: Annotated[int, Ge(36), Le(160)] = setting(
+        64, "The width and height of the pictures that this makes. Most papers use 84."
+    )
+    atari_lives: bool = setting(
+        True, "Learn as if a lost life ended the game. Scores are still those of whole games."
+    )
     tuned: bool = setting(True, "Start from the tuned settings for this env, if there are any.")
     seed: Annotated[int, Ge(0), Le(2**63 - 1)] | None = setting(
         None, "Seeds everything. Unset: one is drawn, and recorded."
+    )
+
+    init_from: str | None = setting(
+        None, "A run folder whose best policy this run starts from, with its normalisation."
     )
 
     steps: Count | None = setting(None, "Stop at this total of env steps.")
@@ -62,6 +93,9 @@ class RunSettings:
     eval_episodes: Annotated[int, Ge(1), Le(100_000)] = setting(
         20, "Games in each greedy evaluation."
     )
+    eval_env_kwargs: dict[str, Any] = setting(
+        {}, "Keyword arguments that replace or add to env_kwargs in evaluations, such as test data."
+    )
     eval_every: Count | None = setting(
         None,
         "Evaluate the weights as they were at each multiple of this many steps. Unset: as often "
@@ -74,3 +108,8 @@ class RunSettings:
     checkpoint_seconds: Positive = setting(5.0, "Seconds between checkpoints.")
     keep_checkpoints: Annotated[int, Ge(2)] = setting(3, "How many checkpoints are kept.")
     audit: bool = setting(False, "Record each push and a digest of the state in audit.jsonl.")
+
+    @property
+    def env_arguments(self) -> list[Any]:
+        """All that may hold a secret. A partial's repr shows its keywords."""
+        return [self.env_kwargs, self.eval_env_kwargs, getattr(self.env, "keywords", {})]

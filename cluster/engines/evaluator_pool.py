@@ -77,7 +77,7 @@ class EvaluatorPool:
         self, task: Task, settings: RunSettings, setup: ActorSetup, history: History
     ) -> None:
         self._settings, self._setup, self._history = settings, setup, history
-        self._most = 1 if task.environment.native else settings.eval_episodes
+        self._most = 1 if task.eval_environment.batches_are_cheap else settings.eval_episodes
         self._judge = Judge(task, settings)
         self.backlog = Backlog(settings, CURVE_SECONDS)
         rest = schedule.REST if settings.stop_return is None else schedule.REST_BEFORE_GOAL

@@ -157,7 +157,7 @@ class Supervisor:
     def _replace_hung(self, actors: list[ManagedActor]) -> None:
         timeout = self._settings.worker_timeout
         for actor in actors:
-            if actor.hung(timeout):
+            if actor.hung(timeout) and not ray.wait([actor.pending], timeout=0)[0]:
                 hung = Failure(f"is hung or cut off (worker_timeout is {timeout:g} s)")
                 self._replace(actor, hung)
 

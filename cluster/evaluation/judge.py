@@ -39,7 +39,7 @@ class Judge:
         plays as many games again, which have no say in that choice, and those are reported.
         """
         episodes = self._settings.eval_episodes
-        one_by_one = not self._task.environment.native  # else many games take as long as few
+        one_by_one = not self._task.eval_environment.batches_are_cheap
         if purpose is Purpose.CURVE:
             games = yield min(episodes, CURVE_EPISODES) if one_by_one else episodes
             return Evaluation(policy, Score.of(games), reached=False)

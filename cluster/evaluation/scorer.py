@@ -1,11 +1,12 @@
 """Plays and films the policies of one run."""
 
 import logging
+from contextlib import nullcontext
 
 import numpy as np
 
 from rondel.algos.policy.evaluation import EpisodeRunner, Game
-from rondel.algos.policy.policy import Policy
+from rondel.algos.policy.policy import Player, Policy
 from rondel.algos.policy.video import Video
 from rondel.algos.training.learner import State, snapshot_of
 from rondel.algos.training.task import EVALUATION, Task
@@ -21,14 +22,16 @@ class Scorer:
     def __init__(self, task: Task, settings: RunSettings) -> None:
         self._task = task
         self._policy = Policy(task.algorithm, task.spaces, task.seed)
-        self._runner = EpisodeRunner(task.environment, settings.eval_max_steps, task.algorithm.envs)
+        self._runner = EpisodeRunner(
+            task.eval_environment, settings.eval_max_steps, task.algorithm.envs
+        )
         self._frames = 0
 
     def warm_up(self) -> None:
         """Pay for imports and compilation now, so that they do not pass for a slow evaluation."""
-        batch, actions = self._runner.batch, self._task.spaces.actions
+        batch = self._runner.batch
         batch.reset(self._task.seeds(EVALUATION))
-        batch.step(actions.mode(np.zeros((batch.size, actions.width))))
+        batch.step(batch.spaces.random_actions(batch.rows, np.random.default_rng(0)))
 
     def progress(self) -> int:
         return self._runner.batch.calls + self._frames
@@ -40,12 +43,15 @@ class Scorer:
     def film(self, policy: State) -> Clip | None:
         """None if the env cannot draw itself here, which must not harm the run."""
         self._policy.load(snapshot_of(policy))
-        try:
-            film = Video(self._task.environment, self._policy, policy["env_steps"])
-            return Clip(policy["env_steps"], film.gif(CLIP_FRAMES, CLIP_SIDE, self._count_frame))
-        except Exception:
-            log.debug("no clips", exc_info=True)
-            return None
+        film = Video(self._task.eval_environment, Player(self._policy), policy["env_steps"])
+        with self._runner.closed() if self._task.algorithm.envs == 1 else nullcontext():
+            try:
+                return Clip(
+                    policy["env_steps"], film.gif(CLIP_FRAMES, CLIP_SIDE, self._count_frame)
+                )
+            except Exception:
+                log.debug("no clips", exc_info=True)
+                return None
 
     def close(self) -> None:
         self._runner.close()

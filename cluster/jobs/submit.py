@@ -20,6 +20,7 @@ from rondel.cluster.engines.failures import missing_module
 from rondel.cluster.runtime.dashboard import Dashboard, NotFound
 from rondel.cluster.runtime.publishing import published_name
 from rondel.cluster.runtime.shipping import stage
+from rondel.cluster.storage.atomic import write_atomically
 from rondel.cluster.storage.folder import JOB, RunFolder
 from rondel.cluster.storage.mirror import Download
 
@@ -45,14 +46,15 @@ class Cluster:
             self._client = self._dashboard.connect()
 
     def submit(
-        self, arguments: Sequence[str], include: Sequence[Path], files: Mapping[str, str]
+        self, arguments: Sequence[str], include: Sequence[Path], files: Mapping[str, str | bytes]
     ) -> str:
         """Run `rondel ARGUMENTS` with our code, `include` and `files`. Returns the job's id."""
         with tempfile.TemporaryDirectory() as staging, self._explained():
             self._dashboard.check_versions()
             stage(Path(staging), include)
-            for name, text in files.items():
-                Path(staging, name).write_text(text, "utf-8")
+            for name, content in files.items():
+                data = content.encode() if isinstance(content, str) else content
+                write_atomically(Path(staging, name), data)
             return self._client.submit_job(
                 entrypoint=shlex.join(["exec", "python", "-m", "rondel", *arguments]),
                 submission_id=f"rondel-{secrets.token_hex(4)}",

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from rondel.algos.core.errors import RondelError
+from rondel.algos.env_io.info import missing_key
+from rondel.algos.training.metrics import info_tag
 from rondel.cluster.config import yaml_files
 from rondel.cluster.config.resolve import Config
 from rondel.cluster.config.settings import LIMITS
@@ -34,7 +36,8 @@ from rondel.cluster.runtime.signals import hangup_as_sigterm
 from rondel.cluster.storage import locations
 from rondel.cluster.storage.atomic import write_atomically
 from rondel.cluster.storage.folder import RunFolder
-from rondel.cluster.storage.locations import Location
+from rondel.cluster.storage.init_from import with_shape_of_source
+from rondel.cluster.storage.locations import Location, is_uri
 
 log = logging.getLogger("rondel")
 
@@ -57,23 +60,38 @@ class Candidate(NamedTuple):
     config: Config
 
 
+class Ranking(NamedTuple):
+    """What trials are compared by: the greedy return, or the mean of a key in the env's `info`."""
+
+    key: str | None = None
+    lowest_wins: bool = False
+
+    @property
+    def tag(self) -> str:
+        return info_tag(self.key, evaluation=True) if self.key else "eval/mean_reward"
+
+    @property
+    def sign(self) -> int:
+        return -1 if self.lowest_wins else 1
+
+
 class CandidateResult(NamedTuple):
-    """How a candidate did. `returns` holds the last greedy return of each seed that has one."""
+    """How a candidate did in the last evaluation of each seed that has one."""
 
     number: int
     choices: dict[str, Any]
     returns: list[float]
     statuses: list[str]
+    scores: list[float]  # what it is ranked by
 
     @property
     def mean(self) -> float | None:
-        return statistics.fmean(self.returns) if self.returns else None
+        return statistics.fmean(self.scores) if self.scores else None
 
-    @property
-    def rank_key(self) -> tuple[bool, float]:
+    def rank_key(self, ranking: Ranking) -> tuple[bool, float]:
         """A candidate with a failed or lost seed ranks below all that have none."""
         complete = set(self.statuses) <= {"finished", "stopped"}
-        return complete, -math.inf if self.mean is None else self.mean
+        return complete, -math.inf if self.mean is None else ranking.sign * self.mean
 
 
 def candidates(base: Config, grid: Mapping[str, Sequence[Any]], seeds: int) -> list[Candidate]:
@@ -82,10 +100,12 @@ def candidates(base: Config, grid: Mapping[str, Sequence[Any]], seeds: int) -> l
         raise RondelError(f"that makes {count:,} trials, and the limit is {MOST_TRIALS:,}")
     if fixed := {"algorithm", "seed", "env", "tuned", "workers", *LIMITS} & grid.keys():
         raise RondelError(f"{', '.join(sorted(fixed))} must be the same for all candidates")
+    if base.run.init_from and not is_uri(base.run.init_from):
+        base = base.with_run(init_from=str(locations.local_path(base.run.init_from).absolute()))
     result = []
     for values in itertools.product(*grid.values()):
         choices = dict(zip(grid, values, strict=True))
-        config, _ = base.with_settings(choices).prepare()
+        config, _ = with_shape_of_source(base.with_settings(choices)).prepare()
         result.append(Candidate(choices, config))
     return result
 
@@ -96,6 +116,7 @@ def sweep(
     out: Location | None,
     address: str | None,
     early_stop: bool,
+    ranking: Ranking,
 ) -> tuple[str, list[CandidateResult]]:
     """Returns the sweep's folder and the ranking, best first. Writes both into that folder."""
     workers = entries[0].config.run.workers or 1
@@ -119,13 +140,17 @@ def sweep(
         }
         # Trials that wait for room make an autoscaler add machines, which only --workers may do.
         at_once = 0 if entries[0].config.run.workers else _free_places(entries[0].config, session)
-        _run_trials(trials, workers, at_once, session, early_stop)
-        results = [_read_result(root, n, one.choices, seeds) for n, one in enumerate(entries)]
-        results.sort(key=lambda result: result.rank_key, reverse=True)
+        _run_trials(trials, workers, at_once, session, early_stop, ranking)
+        results = [
+            _read_result(root, n, one.choices, seeds, ranking.key) for n, one in enumerate(entries)
+        ]
+        results.sort(key=lambda result: result.rank_key(ranking), reverse=True)
         if not results[0].returns:
             raise RondelError(f"no trial got as far as an evaluation; see {open_run.location}")
-        ranking = [result._asdict() | {"mean": result.mean} for result in results]
-        write_atomically(root / "ranking.json", json.dumps(ranking, indent=2).encode())
+        if ranking.key and not results[0].scores:
+            raise RondelError(f"{missing_key(ranking.key)}; the trials are in {open_run.location}")
+        rows = [result._asdict() | {"mean": result.mean} for result in results]
+        write_atomically(root / "ranking.json", json.dumps(rows, indent=2).encode())
         winner = entries[results[0].number].config.with_run(seed=None, workers=workers)
         write_atomically(root / WINNER, yaml_files.dump(winner.values()).encode())
         return open_run.location, results
@@ -141,15 +166,19 @@ def _trial_folder(root: Path, number: int, seed: int) -> Path:
     return root / f"trial-{number}-seed-{seed}"
 
 
-def _read_result(root: Path, number: int, choices: dict[str, Any], seeds: range) -> CandidateResult:
-    result = CandidateResult(number, choices, [], [])
+def _read_result(
+    root: Path, number: int, choices: dict[str, Any], seeds: range, key: str | None
+) -> CandidateResult:
+    result = CandidateResult(number, choices, [], [], [])
     for seed in seeds:
         summary: dict[str, Any] = {"status": "not run"}
         with contextlib.suppress(FileNotFoundError):
             summary = json.loads(RunFolder(_trial_folder(root, number, seed)).summary.read_bytes())
         result.statuses.append(summary["status"])
         if summary.get("last_eval_return") is not None:
-            result.returns.append(summary["last_eval_return"])
+            result.returns.append(score := summary["last_eval_return"])
+            if (score := summary.get("last_eval_info", {}).get(key) if key else score) is not None:
+                result.scores.append(score)
     return result
 
 
@@ -159,6 +188,7 @@ def _run_trials(
     at_once: int,
     session: Session,
     early_stop: bool,
+    ranking: Ranking,
 ) -> None:
     """Trains each run folder in `trials` with its settings, at most `at_once` unless 0."""
     import ray
@@ -171,7 +201,7 @@ def _run_trials(
             log.info(f"{Path(trial.config['folder']).name} has ended")
 
     # A trial holds a CPU for each of its workers, so trials queue rather than share. Its driver
-    # stays on this node, where the sweep's folder is.
+    # stays on this node, where the sweep's folder is; its other actors go with its workers.
     here = {f"node:{ray.util.get_node_ip_address()}": 0.001}
     on_gpu = next(iter(trials.values()))["device"] == "cuda"
     worker = {"CPU": 1.0} | ({"GPU": session.gpu_share} if on_gpu else {})
@@ -185,7 +215,10 @@ def _run_trials(
     with Cleanup() as scratch, environ(TUNE_ENVIRON), hangup_as_sigterm():
         tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(_train_trial, settings=settings, session=session), bundles
+                tune.with_parameters(
+                    _train_trial, settings=settings, session=session, ranking=ranking
+                ),
+                bundles,
             ),
             param_space={"folder": tune.grid_search(list(settings))},
             tune_config=tune.TuneConfig(
@@ -202,7 +235,7 @@ def _run_trials(
 
 
 def _train_trial(
-    choice: dict[str, str], settings: dict[str, dict[str, Any]], session: Session
+    choice: dict[str, str], settings: dict[str, dict[str, Any]], session: Session, ranking: Ranking
 ) -> None:
     from ray import tune
 
@@ -213,8 +246,10 @@ def _train_trial(
 
     def report(progress: Progress) -> None:
         share = max(progress.env_steps / steps, progress.seconds / seconds)
-        if share < 1 and "eval/mean_reward" in progress.scalars:
-            tune.report({"done_share": share, "score": progress.scalars["eval/mean_reward"]})
+        if share < 1 and ranking.tag in progress.scalars:
+            tune.report(
+                {"done_share": share, "score": ranking.sign * progress.scalars[ranking.tag]}
+            )
 
     tune.report({"done_share": 0})  # the stopping rule fails on a trial that ends with no report
     train(config, choice["folder"], RunOptions(watch=report, session=session))

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rondel.algos.core.errors import RondelError
+from rondel.algos.env_io.info import missing_key
 from rondel.algos.training.learner import State, policy_of
-from rondel.algos.training.metrics import Metrics
+from rondel.algos.training.metrics import Metrics, info_tag
 from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.reports import Clip, Evaluation, Event, Reached, Report
 from rondel.cluster.storage.checkpoint import Checkpoint
 from rondel.cluster.storage.folder import RunFolder
+
+from .curves import Curves
 
 log = logging.getLogger("rondel")
 
@@ -42,7 +45,7 @@ class Recorder:
         settings: RunSettings,
         checkpoint: Checkpoint,
         launched: float,
-        watch: Callable[[Progress], None] | None,
+        watch: Callable[[Progress], object] | None,
     ) -> None:
         from .tensorboard import (
             EventLog,  # slow to import, and the forkserver should not wait for that
@@ -52,16 +55,20 @@ class Recorder:
         self._history = history = checkpoint.history
         self._launched, self._watch = launched - history.wall_seconds, watch
         self._earlier = replace(history)
+        self._curves = Curves(checkpoint, folder.path)
         self._events = EventLog(folder.path)
         # Also for a new run, because TensorBoard ignores the first such mark that it reads.
         self._events.rewind(checkpoint.state.get("env_steps", 0))
         self._events.describe(checkpoint.config)
-        self._progress = Progress(best=history.best_eval_return)
+        self._progress = Progress(
+            checkpoint.state.get("env_steps", 0), best=history.best_eval_return
+        )
         self._non_finite = checkpoint.state.get("non_finite", 0)  # as of the latest update
         self._counters = checkpoint.state
         self._speedometer = Speedometer()
         self._saved = float("-inf")
-        self.finished = self.reached = False
+        self._unseen_keys = set(settings.info_keys)
+        self.finished = self.reached = self.stopped = False
 
     def take(self, event: Event) -> None:
         if isinstance(event, Report):
@@ -74,6 +81,12 @@ class Recorder:
             self._events.gif(event.env_steps, "eval/clip", event.gif)
         else:
             self._events.rewind(event.env_steps)
+            self._curves.rewind(event.env_steps)
+
+    def show(self) -> None:
+        """Call the watcher, whose true result stops the run."""
+        if self._watch and self._watch(self._progress) and not self.finished:
+            self.finished = self.stopped = True
 
     def save(self, status: str, error: str | None = None) -> dict[str, Any]:
         """Write a checkpoint and the summary, and return the latter."""
@@ -93,8 +106,10 @@ class Recorder:
             "restarts": history.restarts,
         } | ({"error": error} if error else {})
         summary |= {"eval_games_cut": True} if history.eval_games_cut else {}
+        summary |= {"last_eval_info": history.last_eval_info} if history.last_eval_info else {}
         if state:
             self._folder.save(self._checkpoint, self._settings.keep_checkpoints)
+            self._folder.write_tables(self._checkpoint.tables)
         self._folder.write_summary(summary)
         return summary
 
@@ -113,7 +128,7 @@ class Recorder:
         self._check_finite(before, report)
         now, progress = time.monotonic(), self._progress
         if report.metrics.steps:
-            self._curves(report, self._speedometer.read(report.metrics, now))
+            self._log(report, self._speedometer.read(report.metrics, now))
             lead = max(self._speedometer.seconds - report.seconds, 0)
             self._history.warmup_seconds = self._earlier.warmup_seconds + lead
         progress.scalars["cluster/workers"] = report.workers
@@ -121,12 +136,11 @@ class Recorder:
             report.counters[k] for k in ("env_steps", "updates")
         )
         progress.seconds = report.seconds
-        if self._watch:
-            self._watch(progress)
+        self.show()
         if report.state and now - self._saved >= self._settings.checkpoint_seconds:
             self.save("running")
 
-    def _curves(self, report: Report, speeds: dict[int, float]) -> None:
+    def _log(self, report: Report, speeds: dict[int, float]) -> None:
         state, metrics = report.counters, report.metrics
         scalars = metrics.means() | {
             "cluster/workers": report.workers,
@@ -137,6 +151,8 @@ class Recorder:
             "train/n_updates": state["updates"],
             "time/fps": sum(speeds.values()),
         }
+        self._curves.add_report(state["env_steps"], time.monotonic() - self._launched, scalars)
+        self._unseen_keys -= {key for key in self._unseen_keys if info_tag(key) in scalars}
         for slot in metrics.steps:
             if slot < MOST_WORKER_CURVES:
                 scalars[f"workers/{slot:02}_fps"] = speeds[slot]
@@ -174,8 +190,14 @@ class Recorder:
         )
         scalars = {"eval/mean_reward": score.mean_return, "eval/mean_ep_length": score.mean_length}
         scalars |= {"eval/cut_episodes": score.cut_episodes} if history.eval_games_cut else {}
-        self._progress.evaluated_steps = evaluation.policy["env_steps"]
-        self._events.scalars(self._progress.evaluated_steps, scalars)
+        history.last_eval_info = score.info
+        scalars |= {info_tag(key, evaluation=True): mean for key, mean in score.info.items()}
+        for key in sorted(self._unseen_keys - score.info.keys()):
+            log.warning(missing_key(key))
+        self._unseen_keys = set()
+        steps = self._progress.evaluated_steps = evaluation.policy["env_steps"]
+        self._events.scalars(steps, scalars)
+        self._curves.add_evaluation(steps, time.monotonic() - self._launched, scalars, score.games)
         self._progress.scalars |= scalars
 
     def _is_best(self, evaluation: Evaluation) -> bool:

@@ -16,6 +16,7 @@ from tensorboard.util.tensor_util import make_tensor_proto
 
 from rondel.cluster.config.redaction import without_text
 from rondel.cluster.storage.folder import EVENTS
+from rondel.cluster.storage.tables import SECONDS, STEPS
 
 # Mirrors and object stores copy a changed file whole, so a new file is begun at this size.
 FILE_BYTES = 1 << 20
@@ -25,6 +26,8 @@ CHARTS = {
     "steps per second": ["time/fps"],
     "steps per second, by worker": ["workers/.*"],
     "workers and restarts": ["cluster/workers", "cluster/restarts"],
+    "where the workers' time goes": ["cluster/.*_share"],
+    "workers, and how many would help": ["cluster/workers", "cluster/useful_workers"],
     "staleness": ["cluster/staleness"],
     "dropped gradients": ["cluster/dropped_gradients"],
     "server busy": ["cluster/server_busy"],
@@ -62,7 +65,13 @@ class EventLog:
 
     def describe(self, settings: Mapping[str, Any]) -> None:
         """Fill TensorBoard's HParams and Custom Scalars tabs."""
-        shown = {k: without_text(v) if isinstance(v, dict) else v for k, v in settings.items()}
+        shown = {
+            key: without_text(value) if isinstance(value, dict) else value
+            for key, value in settings.items()
+        }
+        shown["wrappers"] = [
+            w if isinstance(w, str) else without_text(w) for w in settings["wrappers"]
+        ]
         self._summary(0, _hparams(shown), _layout())
 
     def rewind(self, step: int) -> None:
@@ -89,6 +98,19 @@ class EventLog:
     def _write(self, event: Event) -> None:
         event.wall_time = time.time()
         RecordWriter(self._file).write(event.SerializeToString())
+
+
+def read_scalars(folder: Path) -> list[dict[str, float]]:
+    """Rows for a run's table of progress, as TensorBoard would show its event files."""
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    events = EventAccumulator(str(folder), size_guidance={"scalars": 0}).Reload()
+    rows: dict[tuple[int, bool], dict[str, float]] = {}
+    for tag in events.Tags()["scalars"]:
+        for event in () if tag.startswith("final/") else events.Scalars(tag):
+            start = {STEPS: event.step, SECONDS: event.wall_time - events.FirstEventTimestamp()}
+            rows.setdefault((event.step, tag.startswith("eval/")), start)[tag] = event.value
+    return list(rows.values())
 
 
 def _hparams(settings: Mapping[str, Any]) -> Summary.Value:

@@ -16,6 +16,7 @@ from rondel.algos.training.learner import State
 from rondel.cluster.config import yaml_files
 
 from .migrations import FORMAT, Stored, migrate
+from .tables import Table
 
 
 @dataclass
@@ -29,6 +30,7 @@ class History:
     best_selection_return: float | None = None  # on the games that made that policy the best
     eval_games_cut: bool = False  # whether any evaluation game was stopped before its end
     last_eval_return: float | None = None
+    last_eval_info: dict[str, float] = field(default_factory=dict)  # means of the user's metrics
     instances: int = 0  # workers started so far; each gets random streams of its own
     restarts: int = 0
 
@@ -41,10 +43,14 @@ class Checkpoint:
     best: State = field(default_factory=dict)  # the policy of the best evaluation
     history: History = field(default_factory=History)
     stored_format: int = FORMAT  # the format of the file that this was read from
+    tables: dict[str, Table] = field(default_factory=dict)
 
     def check_fits(self, spaces: Spaces) -> None:
         if spaces.describe() != self.spaces:
-            raise RondelError("the env's spaces are not those that this run learned in")
+            raise RondelError(
+                "the env's spaces are not those that this run learned in:\n"
+                f"  learned: {Spaces.described(self.spaces)}\n  given:   {spaces}"
+            )
 
     def encode(self) -> bytes:
         header = {
@@ -52,9 +58,11 @@ class Checkpoint:
             "config": yaml_files.dump(self.config),
             "spaces": self.spaces,
             "history": asdict(self.history),
+            "columns": {name: table.columns for name, table in self.tables.items()},
         }
         arrays = {f"state.{key}": value for key, value in self.state.items()}
         arrays |= {f"best.{key}": value for key, value in self.best.items()}
+        arrays |= {f"tables.{name}": table.cells for name, table in self.tables.items()}
         buffer = io.BytesIO()
         np.savez(buffer, header=json.dumps(header).encode(), allow_pickle=False, **arrays)
         return buffer.getvalue()
@@ -71,7 +79,7 @@ class Checkpoint:
                     f"{path} has format {header['format']}, and this Rondel reads up to "
                     f"{FORMAT}; upgrade Rondel"
                 )
-            parts: dict[str, State] = {"state": {}, "best": {}}
+            parts: dict[str, State] = {"state": {}, "best": {}, "tables": {}}
             for name in set(archive) - {"header"}:
                 part, key = name.split(".")
                 array = archive[name]
@@ -80,4 +88,7 @@ class Checkpoint:
         state, best = parts["state"], parts["best"]
         migrate(Stored(config, state, best, header["history"], header["spaces"]), header["format"])
         history = History(**header["history"])
-        return Checkpoint(config, header["spaces"], state, best, history, header["format"])
+        tables = {
+            name: Table(header["columns"][name], cells) for name, cells in parts["tables"].items()
+        }
+        return Checkpoint(config, header["spaces"], state, best, history, header["format"], tables)

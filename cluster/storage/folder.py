@@ -15,6 +15,7 @@ from rondel.cluster.config import yaml_files
 
 from .atomic import write_atomically
 from .checkpoint import Checkpoint
+from .tables import EVALUATIONS, PROGRESS, Table
 
 log = logging.getLogger("rondel")
 
@@ -94,6 +95,10 @@ class RunFolder:
     def write_config(self, values: dict[str, Any]) -> None:
         write_atomically(self.config, yaml_files.dump(values).encode())
 
+    def write_tables(self, tables: dict[str, Table]) -> None:
+        for name, table in tables.items():
+            write_atomically(self.path / f"{name}.csv", table.csv())
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_atomically(self.summary, json.dumps(summary, indent=2, allow_nan=False).encode())
 
@@ -123,4 +128,5 @@ class RunFolder:
 
     def _files(self) -> list[Path]:
         events = self.path.glob(EVENTS.format("*"))
-        return [*self.checkpoints(), *events, self.audit, self.config, self.summary]
+        tables = [self.path / f"{name}.csv" for name in (PROGRESS, EVALUATIONS)]
+        return [*self.checkpoints(), *events, *tables, self.audit, self.config, self.summary]

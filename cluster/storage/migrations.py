@@ -59,7 +59,25 @@ def _settings_from_2(settings: Values) -> None:
     if settings.get("sync"):  # lock step never used it, but could store it
         settings["aggregate"] = None
     settings.setdefault("activation", "relu")
-    settings.setdefault("eval_every", None)
+    native = settings.get("native", True) and not settings.get("atari")
+    by_ales_vector_env = native and "ALE/" in str(settings.get("env"))
+    as_it_was = {
+        "wrappers": [],
+        "index_kwarg": None,
+        "masks": False,
+        "info_keys": [],
+        "init_from": None,
+        "eval_env_kwargs": {},
+        "eval_every": None,
+        "stretch_rollout": False,
+        "atari_side": 84,
+        "atari_lives": False,
+        "clip_rewards": by_ales_vector_env,
+        "convolutions": "large",
+        "center_images": False,
+        "bfloat16": False,
+    }
+    settings.update(as_it_was | settings)
     settings.setdefault("total_envs", 32)  # unused, as such a run has `envs`
     if settings.get("algorithm") == "a3c":
         added = {
@@ -69,9 +87,13 @@ def _settings_from_2(settings: Values) -> None:
             "bound_weight": 0,
             "noise_hold": 1,
             "advantage_envs": 1,
+            "memory": "none",
+            "memory_size": 64,
         }
         settings.update(added | settings)
-    if not settings.get("atari"):  # `_data_from_2` infers it from the observations' shape
+    if settings.get("atari"):  # it always meant Gymnasium's wrappers
+        settings["native"] = False
+    else:  # `_data_from_2` infers it from the observations' shape
         settings.pop("atari", None)
 
 
@@ -89,9 +111,10 @@ def _data_from_2(stored: Stored) -> None:
 
     # Images were scaled by their declared bound, and inputs that never varied by about 1e8.
     peaks = stored.state["peaks"] = Spaces.described(stored.spaces).observations.declared_peaks()
+    stored.state.update(pixels_size=0, pixels_mean=np.empty(0), pixels_scatter=np.empty(0))
     varied = has_varied(Moments(*(stored.state[f"observations_{key}"] for key in Moments._fields)))
     for policy in filter(None, (stored.state, stored.best)):
-        policy["scaling_peaks"] = peaks
+        policy["scaling_peaks"], policy["scaling_pixel_center"] = peaks, np.empty(0, np.float32)
         policy["scaling_matrix"][np.flatnonzero(~varied)] = 0
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rondel.cluster.config import yaml_files
+from rondel.cluster.config.settings import KWARGS
 
 from .checkpoint import Checkpoint
 from .folder import RunFolder
@@ -36,11 +37,10 @@ def overrides(
     """The settings to lay over `stored`, once it is safe to follow the remaining ones of `keys`."""
     stored, given = _with_underscores(stored), dict(given)
     followed = [key for key in keys if key not in given]
-    kwargs = stored.get("env_kwargs")
-    if callable(given.get("env")) and "env_kwargs" not in given and isinstance(kwargs, dict):
-        given["env_kwargs"] = _left_open(given["env"], kwargs)
-        if not given["env_kwargs"]:
-            followed = [key for key in followed if key != "env_kwargs"]
+    for name in KWARGS:
+        if callable(given.get("env")) and name not in given and isinstance(stored.get(name), dict):
+            given[name] = _left_open(given["env"], stored[name])
+            followed = [key for key in followed if key != name or given[name]]
     trust.check(location, stored, followed)
     trust.find_modules(location, stored | given, keys)
     return given

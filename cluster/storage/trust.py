@@ -20,6 +20,7 @@ import gymnasium
 
 from rondel.algos.core.errors import RondelError
 from rondel.cluster.config.redaction import redact
+from rondel.cluster.config.settings import KWARGS
 from rondel.cluster.config.yaml_files import dump
 
 from .locations import Location, is_uri, job_id, local_path
@@ -69,6 +70,8 @@ CODE_SETTINGS: dict[str, Callable[[Any, Settings], bool]] = {
     "network": lambda *_: False,
     "env": _harmless_env,
     "env_kwargs": _harmless_kwargs,
+    "eval_env_kwargs": _harmless_kwargs,
+    "wrappers": lambda *_: False,
 }
 # A policy is loaded with these alone. The others are needed only to make the env.
 POLICY_SETTINGS = ("algorithm", "network")
@@ -88,7 +91,7 @@ class Trust:
             lines = "".join(f"\n  {key}: {stored[key]!r}" for key in unknown)
             raise RondelError(
                 f"the run in {location} names code or arguments that you have not used on this "
-                f"machine before:{redact(lines, stored.get('env_kwargs'))}\n"
+                f"machine before:{redact(lines, [*map(stored.get, KWARGS)])}\n"
                 "Opening it would import and call them, which can do anything that you can. "
                 f"{HOW_TO_ALLOW}. That is needed only once"
             )
@@ -140,7 +143,7 @@ def _risky(settings: Settings, keys: Collection[str]) -> list[str]:
 
 def _digest(key: str, settings: Settings) -> str:
     """Arguments are allowed for one env only, because another may read them differently."""
-    env = settings.get("env") if key == "env_kwargs" else None
+    env = settings.get("env") if key in KWARGS else None
     return hashlib.sha256(dump({key: settings[key], "for": env}).encode()).hexdigest()
 
 

@@ -58,6 +58,6 @@ def _memory(root: psutil.Process) -> int:
 
 if __name__ == "__main__":
     _system, _folder, _launched, _entry = json.loads(sys.argv[1])
-    _play = importlib.import_module(f"{__package__}.{_system}").play
+    _play = importlib.import_module(f"{__package__}.systems.{_system}").play
     _result = _play(Path(_folder), _launched, **_entry)
     Path(_folder).with_suffix(".json").write_text(json.dumps(_result))

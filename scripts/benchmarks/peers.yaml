@@ -1,4 +1,4 @@
-# Each row's library and its settings. `system` names a module beside this file. A row that is
+# Each row's library and its settings. `system` names a module in systems/. A row that is
 # far from winning has one seed; --seeds and --seconds give it more.
 pong:
   all: {env: CircularPong-v0, stop_return: 5900, seconds: 30, seeds: 1}

@@ -6,19 +6,15 @@ core each, so a small machine can show what a cluster would gain.
 
 import math
 import statistics
-import time
 from collections import defaultdict
 from itertools import product
 from typing import Any
-
-import gymnasium
 
 from rondel.scripts.extras import require
 
 from .measure import measure_run
 from .suite import Benchmark, Run, spread, tally
 
-WAIT_SECONDS = 0.004
 GOALS = {  # each env's, and the most steps that it gets
     "acrobot": ("Acrobot-v1", -100, 100_000),
     "lunarlander": ("LunarLander-v3", 200, 600_000),
@@ -28,9 +24,9 @@ ALGORITHMS = "ppo", "a3c", "dqn"
 
 
 def _row(task: str, algorithm: str, workers: int, wait: bool) -> dict[str, Any]:
-    """A run stops by its own rule. Its curve, scored afterwards, says when it first had the goal."""
+    """A run stops by its own rule. Its curve, scored afterwards, shows when it had the goal."""
     env, goal, steps = GOALS[task]
-    waiting = {"env": f"{__name__}:Waiting()", "env_kwargs": {"name": env}}
+    waiting = {"env": f"{__package__}.envs:Waiting()", "env_kwargs": {"name": env}}
     return (waiting if wait else {"env": env, "ray": False, "eval_every": steps // 50}) | {
         "algorithm": algorithm,
         "workers": workers,
@@ -57,15 +53,6 @@ ROWS: dict[str, dict[str, Any]] = {
         for workers in (2, 32, 128)
     },
 }
-
-
-class Waiting(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, name: str) -> None:
-        super().__init__(gymnasium.make(name, disable_env_checker=True))
-
-    def step(self, action: Any) -> Any:
-        time.sleep(WAIT_SECONDS)
-        return self.env.step(action)
 
 
 def measure(benchmark: Benchmark, name: str) -> list[Run]:

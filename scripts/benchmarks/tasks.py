@@ -1,4 +1,4 @@
-"""Standard public tasks with default settings, and races against other libraries' PPO on two."""
+"""Public and applied tasks with default settings, and races against other libraries' PPO."""
 
 import statistics
 import time
@@ -26,7 +26,8 @@ TASKS = yaml_files.read(Path(__file__).with_suffix(".yaml"))
 def _rows() -> dict[str, dict[str, Any]]:
     rows = {}
     for name, task in TASKS.items():
-        common = {"env": task["env"], "curve_games": CURVE_GAMES}
+        common = {"env": task["env"], "curve_games": task.get("curve_games", CURVE_GAMES)}
+        common |= {"env_kwargs": task.get("env_kwargs", {})} if "contrib" in task else {}
         for algorithm in task["targets"]:
             rows[f"{name}-{algorithm}"] = common | {
                 "system": "ours",
@@ -37,8 +38,9 @@ def _rows() -> dict[str, dict[str, Any]]:
                 "seconds": MOST_SECONDS,
                 "race": task.get("race"),
                 "last_games": task.get("games", LAST_GAMES),
+                **task.get("settings", {}),
             }
-        if "ppo" in task["targets"] and task["steps"] == 10**6:
+        if task.get("bare"):
             rows[f"{name}-bare"] = {"env": task["env"], "system": "bare"}
         if "race" in task:
             race = common | {"algorithm": "PPO", "stop_return": task["race"], "normalize": True}
@@ -49,6 +51,8 @@ def _rows() -> dict[str, dict[str, Any]]:
 
 def _peers(task: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """Stock settings keep their batch of steps, but draw it from eight normalised envs."""
+    if "contrib" in task:
+        return {"contrib": {"system": "sb3", **task["contrib"]}}
     peers: dict[str, dict[str, Any]] = {}
     for system in ("sb3", "sbx"):
         library = {"system": "sb3", "jax": system == "sbx"}
@@ -76,6 +80,8 @@ def measure(benchmark: Benchmark, name: str) -> list[Run]:
         require("bench", "stable_baselines3")
     if entry.get("jax") and not find_spec("sbx"):  # in no extra, because JAX is large
         raise RondelError("this row needs SBX: pip install sbx-rl")
+    if name.endswith("contrib") and not find_spec("sb3_contrib"):
+        raise RondelError("this row needs sb3-contrib: pip install sb3-contrib")
     entry = entry | {"seconds": benchmark.seconds(entry["seconds"])}
     runs = []
     for seed in benchmark.seeds(3 if entry["system"] == "ours" else 1):
@@ -117,11 +123,11 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
 
 
 def finish(benchmark: Benchmark) -> None:
-    """Plots return against time from launch, for each task that has a race."""
+    """Plots return against time from launch, for the MuJoCo races."""
     require("bench", "matplotlib")
     from matplotlib.figure import Figure
 
-    raced = [task for task in TASKS if "race" in TASKS[task]]
+    raced = [task for task in TASKS if "zoo" in TASKS[task]]
     figure = Figure((5.5 * len(raced), 3.8), layout="constrained")
     for column, task in enumerate(raced, 1):
         axes = figure.add_subplot(1, len(raced), column, title=TASKS[task]["env"])

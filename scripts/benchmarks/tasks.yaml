@@ -5,8 +5,9 @@ halfcheetah:
   env: HalfCheetah-v5
   steps: 1000000
   targets: {ppo: 5000, a3c: 1830}
+  bare: true
   race: 3000
-  peer_seconds: 60
+  peer_seconds: 80
   zoo:  # RL Baselines3 Zoo's, for HalfCheetah-v4
     n_steps: 512
     batch_size: 64
@@ -32,6 +33,7 @@ hopper:
   env: Hopper-v5
   steps: 1000000
   targets: {ppo: 2600, a3c: 1250}
+  bare: true
   race: 2000
   peer_seconds: 80
   zoo:
@@ -52,10 +54,81 @@ hopper:
     gamma: 0.995
     lr: 1e-4
     kl_coeff: 1.0
-walker: {env: Walker2d-v5, steps: 1000000, targets: {ppo: 3500, a3c: 1090}}
+walker: {env: Walker2d-v5, steps: 1000000, targets: {ppo: 3500, a3c: 1090}, bare: true}
 bipedal: {env: BipedalWalker-v3, steps: 1000000, targets: {ppo: 280}}
 pendulum: {env: Pendulum-v1, steps: 200000, targets: {ppo: -180}, games: 100}
 lunarlander: {env: LunarLander-v3, steps: 400000, targets: {ppo: 230, dqn: 200}, games: 50}
 acrobot: {env: Acrobot-v1, steps: 100000, targets: {ppo: -90, dqn: -95}, games: 100}
 cartpole: {env: CartPole-v1, steps: 100000, targets: {ppo: 495, dqn: 475}, games: 100}
-taxi: {env: Taxi-v3, steps: 150000, targets: {dqn: 7.5}, games: 500}
+taxi: {env: Taxi-v3, steps: 150000, targets: {ppo: 7.5, dqn: 7.5}, games: 500}
+
+# Tasks with masks or memory race against sb3-contrib. MiniGrid and POPGym need their packages.
+packing:
+  env: rondel.scripts.benchmarks.envs:Packing()
+  steps: 400000
+  targets: {ppo: 50, a3c: 50, dqn: 50}
+  games: 500
+  curve_games: 100
+  race: 1000
+  peer_seconds: 75
+  contrib: {algorithm: MaskablePPO, envs: 8, settings: {n_steps: 256}}
+blindpole:
+  env: rondel.scripts.benchmarks.envs:without_velocities()
+  env_kwargs: {name: CartPole-v1}
+  settings: {memory: gru}
+  steps: 300000
+  targets: {ppo: 495}
+  games: 100
+  curve_games: 20
+  race: 495
+  peer_seconds: 100
+  contrib:  # RL Baselines3 Zoo's settings, but for their decay, with an LSTM as wide as our GRU
+    algorithm: RecurrentPPO
+    envs: 8
+    settings:
+      n_steps: 32
+      batch_size: 256
+      gae_lambda: 0.8
+      gamma: 0.98
+      n_epochs: 20
+      learning_rate: 1e-3
+      policy_kwargs: &lstm {lstm_hidden_size: 64}
+blindpendulum:
+  env: rondel.scripts.benchmarks.envs:without_velocities()
+  env_kwargs: {name: Pendulum-v1}
+  settings: {memory: gru}
+  steps: 300000
+  targets: {ppo: -220}
+  games: 100
+  curve_games: 20
+  race: -220
+  peer_seconds: 100
+  contrib:
+    algorithm: RecurrentPPO
+    envs: 4
+    settings:
+      n_steps: 1024
+      gamma: 0.9
+      learning_rate: 1e-3
+      use_sde: true
+      sde_sample_freq: 4
+      policy_kwargs: *lstm
+repeat:
+  env: popgym:popgym-RepeatPreviousEasy-v0
+  settings: {memory: gru}
+  steps: 300000
+  targets: {ppo: 0.95}
+  games: 100
+doorkey:
+  env: minigrid:MiniGrid-DoorKey-5x5-v0
+  settings: &no_mission
+    wrappers: [{"gymnasium.wrappers:FilterObservation": {filter_keys: [direction, image]}}]
+  steps: 100000
+  targets: {ppo: 0.9}
+  games: 100
+keycorridor:
+  env: minigrid:MiniGrid-KeyCorridorS3R1-v0
+  settings: *no_mission
+  steps: 300000
+  targets: {ppo: 0.9}
+  games: 100

@@ -14,17 +14,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     require("onnx", "onnx", "onnxscript")
-    from rondel.algos.policy.onnx import input_name, to_onnx
+    from rondel.algos.policy.onnx import to_onnx
     from rondel.cluster.evaluation.trained import Trained
     from rondel.cluster.storage.atomic import write_atomically
 
     trained = Trained(
         arguments.folder, arguments.last, flags.given_trust(arguments), needs_env=False
     )
-    config, spaces = trained.config, trained.policy.spaces
-    graph = to_onnx(config.algorithm, spaces, config.run.seed or 0, trained.snapshot)
-    write_atomically(arguments.onnx, graph)
+    module = trained.policy.to_torch()
+    write_atomically(arguments.onnx, to_onnx(module))
     print(f"Wrote {arguments.onnx}")
-    for leaf in spaces.observations.leaves:
-        print(f"  input {input_name(leaf)}: a batch of {leaf.space.dtype} {leaf.space.shape}")
-    print(f"  output action: a batch of {spaces.actions.space}")
+    inputs = module.examples()
+    for role, tensors in (("input", inputs), ("output", module(*inputs.values()))):
+        for name, tensor in tensors.items():
+            kind = str(tensor.dtype).removeprefix("torch.")
+            print(f"  {role} {name}: a batch of {kind} {tuple(tensor.shape[1:])}")

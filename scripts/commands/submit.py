@@ -11,13 +11,15 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from rondel.algos.core.errors import RondelError
+from rondel.cluster.config.settings import KWARGS
 from rondel.scripts import flags
 from rondel.scripts.ui.tensorboard import tensorboard
 
 from .sweep import parse_grid, print_winner
 
-SHIPPED_CONFIG = "rondel-config.yaml"
-SHIPPED_KWARGS = "rondel-env-kwargs.yaml"
+SHIPPED_CONFIG, SHIPPED_RUN = "rondel-config.yaml", "rondel-init-from"
+
+Files = dict[str, str | bytes]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -84,15 +86,16 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], dict[str, str]]:
-    """The job's command, and the text of each file to ship with it.
+def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], Files]:
+    """The job's command, and the content of each file to ship with it.
 
     Making the env here finds mistakes early, and imports the user's modules, which are shipped.
     """
     from rondel.cluster.config import yaml_files
     from rondel.cluster.config.resolve import resolve
     from rondel.cluster.jobs.sweep import candidates
-    from rondel.cluster.storage import stored_settings, trust
+    from rondel.cluster.storage import locations, stored_settings, trust
+    from rondel.cluster.storage.folder import RunFolder
     from rondel.cluster.storage.locations import is_uri
     from rondel.cluster.storage.object_store import refuse_secrets
     from rondel.scripts.main import parse
@@ -115,6 +118,13 @@ def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], dic
         trust.remember(named)
         return words, files | {trust.SHIPPED_DIGESTS: "\n".join(trust.digests(named))}
     config = flags.given_config(inner)
+    if (source := config.run.init_from) and RunFolder(Path(source).expanduser()).checkpoints():
+        files[f"{SHIPPED_RUN}/checkpoints/{1:09}.npz"] = locations.load(source).encode()
+        words = [*words, "--init-from", SHIPPED_RUN]
+    elif source:  # it is on the cluster or in a store, and the job will check it
+        if is_uri(source):
+            refuse_secrets(source)
+        config = config.with_run(init_from=None)
     # The job's mirror is the user's own run, so it must open without --trust.
     for candidate in candidates(config, parse_grid(getattr(inner, "grid", [])), seeds=1):
         trust.remember(candidate.config.values())
@@ -124,18 +134,18 @@ def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], dic
     return [*words, "--config", SHIPPED_CONFIG], files | {SHIPPED_CONFIG: text}
 
 
-def _without_env_kwargs(
-    words: list[str], inner: argparse.Namespace
-) -> tuple[list[str], dict[str, str]]:
-    """Move --env-kwargs into a file: it may hold a token, and Ray logs a job's command."""
+def _without_env_kwargs(words: list[str], inner: argparse.Namespace) -> tuple[list[str], Files]:
+    """Move the env's arguments into files: they may hold a token, and Ray logs a job's command."""
     from rondel.cluster.config import yaml_files
 
-    kwargs = flags.given_settings(inner).get("env_kwargs")
-    if not kwargs:
-        return words, {}
-    kept = [
-        word
-        for before, word in zip(["", *words], words, strict=False)
-        if "--env-kwargs" not in (before, word.partition("=")[0])
-    ]
-    return [*kept, f"--env-kwargs=@{SHIPPED_KWARGS}"], {SHIPPED_KWARGS: yaml_files.dump(kwargs)}
+    given, files = flags.given_settings(inner), Files()
+    for name in filter(given.get, KWARGS):
+        flag = f"--{name.replace('_', '-')}"
+        files[file := f"rondel-{flag[2:]}.yaml"] = yaml_files.dump(given[name])
+        words = [
+            word
+            for before, word in zip(["", *words], words, strict=False)
+            if flag not in (before, word.partition("=")[0])
+        ]
+        words.append(f"{flag}=@{file}")
+    return words, files

@@ -31,6 +31,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=True,
         help="end trials that trail the median (default: on)",
     )
+    parser.add_argument(
+        "--rank-by", metavar="KEY", help="a number in the env's info, in place of the return"
+    )
+    parser.add_argument("--lowest", action="store_true", help="rank the lowest first")
     parser.add_argument("--out", metavar="DIR", help="the sweep's folder (default: under runs/)")
     flags.add_address(parser)
     flags.add_config(parser)
@@ -39,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from rondel.algos.core.settings import Count
     from rondel.cluster.config.validation import convert
-    from rondel.cluster.jobs.sweep import candidates, sweep
+    from rondel.cluster.jobs.sweep import Ranking, candidates, sweep
     from rondel.cluster.storage.locations import job_id
 
     base = flags.given_config(arguments)
@@ -48,17 +52,25 @@ def run(arguments: argparse.Namespace) -> None:
             "a sweep compares on an equal budget: give --steps or --seconds, and no stop_return "
             "(--stop-return none unsets a config file's)"
         )
+    ranking = Ranking(arguments.rank_by, arguments.lowest)
+    if ranking.key and ranking.key not in base.run.info_keys:
+        base = base.with_run(info_keys=(*base.run.info_keys, ranking.key))
     count, first = convert("seeds", Count, arguments.seeds), base.run.seed or 0
     field = candidates(base, parse_grid(arguments.grid), count)
     location, standings = sweep(
-        field, range(first, first + count), arguments.out, arguments.address, arguments.early_stop
+        field,
+        range(first, first + count),
+        arguments.out,
+        arguments.address,
+        arguments.early_stop,
+        ranking,
     )
     rows = [
         {
             "trial": str(standing.number),
             **{name: str(value) for name, value in standing.choices.items()},
-            "mean return": number(standing.mean, "none"),
-            "by seed": "; ".join(map(number, standing.returns)),
+            f"mean {ranking.key or 'return'}": number(standing.mean, "none"),
+            "by seed": "; ".join(map(number, standing.scores)),
             "status": ", ".join(standing.statuses),
         }
         for standing in standings
@@ -75,6 +87,8 @@ def print_winner(location: str) -> None:
     if is_uri(location):
         print(f"Download {WINNER} from {location}")
     file = WINNER if is_uri(location) else f"{location}/{WINNER}"
+    if not is_uri(location):
+        print(f"Plot the trials:\n  rondel compare {shlex.quote(location)} --plot sweep.png")
     print(f"Train with the winner:\n  rondel train --config {shlex.quote(file)}")
 
 

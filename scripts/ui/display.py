@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
-from .formatting import number
+from .formatting import duration, number
 
 if TYPE_CHECKING:
+    from rondel.cluster.config.settings import RunSettings
     from rondel.cluster.metrics.recorder import Progress
 
 LINE_SECONDS = 5.0
@@ -74,7 +75,27 @@ def figures(progress: Progress) -> dict[str, str]:
     }
 
 
+def outlook(progress: Progress, limits: RunSettings) -> tuple[float | None, str]:
+    """The share of the run that is done, if it has a limit; and what there is to wait for."""
+    scalars, shares, waits = progress.scalars, [], []
+    if limits.seconds:
+        shares.append(progress.seconds / limits.seconds)
+        waits.append(limits.seconds - progress.seconds)
+    if limits.steps:
+        shares.append(progress.env_steps / limits.steps)
+        waits += [(limits.steps - progress.env_steps) / fps for fps in [scalars["time/fps"]] if fps]
+    share = min(max(shares), 1) if shares else None
+    if not progress.seconds and (filling := scalars.get("time/replay_filled_in")):
+        return share, f"filling the replay buffer; learning starts in about {duration(filling)}"
+    if not waits:
+        return share, ""
+    at_most = "" if limits.stop_return is None else "at most "
+    return share, f"{share:.0%} done, {at_most}{duration(max(min(waits), 0))} left"
+
+
 class Display:
+    limits: RunSettings  # set when the run starts
+
     def __init__(self, output: SafeOutput) -> None:
         self._output = output
         self._printed = float("-inf")
@@ -87,18 +108,23 @@ class Display:
     def show(self, progress: Progress) -> None:
         if "train/n_updates" not in progress.scalars:  # no worker has pushed yet
             return
-        shown = figures(progress)
+        shown, (share, remark) = figures(progress), outlook(progress, self.limits)
         if self._live:
             from rich import box
+            from rich.console import Group
+            from rich.progress_bar import ProgressBar
             from rich.table import Table
 
             panel = Table(*shown, box=box.SIMPLE_HEAD)
             panel.add_row(*shown.values())
+            line = Table.grid(padding=(0, 2), pad_edge=True)
+            line.add_row(*([] if share is None else [ProgressBar(1, share, width=30)]), remark)
             self._live.start()
-            self._live.update(panel, refresh=True)
+            self._live.update(Group(panel, line), refresh=True)
         elif time.monotonic() - self._printed >= LINE_SECONDS:
             self._printed = time.monotonic()
-            print(" | ".join(f"{name} {text}" for name, text in shown.items()), flush=True)
+            parts = [f"{name} {text}" for name, text in shown.items()]
+            print(" | ".join(filter(None, [*parts, remark])), flush=True)
         if self._output.reader_left:
             signal.raise_signal(signal.SIGHUP)  # save and stop, as when the terminal closes
 

@@ -33,6 +33,7 @@ def _show_progress(
         display = stack.enter_context(closing(Display(output)))
 
         def on_start(open_run: OpenRun, config: Config) -> None:
+            display.limits = config.run
             print(f"Training {config.name} on {config.values()['env']}, {_until(config)}.")
             print(
                 f"Run folder{' on the cluster' if job_id() else ''}: {open_run.location}",

@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete
 
 from rondel.algos.core.errors import RondelError
 from rondel.algos.env_io.make import Environment
-from rondel.algos.policy.policy import Estimates, Policy
+from rondel.algos.policy.policy import Player, Policy
 from rondel.algos.policy.video import drawing_env, frame_rate, game
 
 from .formatting import number
@@ -20,6 +20,7 @@ import pygame
 
 HEIGHT, PANEL, MARGIN, LINE = 480, 260, 20, 26
 MOST_BARS = 10
+TITLES = {"probabilities": "probability", "q_values": "Q-value", "action": "action"}
 DRAWS_PER_SECOND = 30
 BACKGROUND, TEXT, BAR, BEST = (24, 29, 44), (220, 226, 240), (80, 92, 120), (90, 200, 250)
 
@@ -39,17 +40,20 @@ class Window:
         self._font = pygame.font.Font(size=26)
         pygame.display.set_caption(title)
 
-    def draw(self, picture: np.ndarray, total: float, estimates: Estimates | None) -> None:
+    def draw(self, picture: np.ndarray, total: float, estimates: dict[str, Any] | None) -> None:
         self._screen.fill(BACKGROUND)
         surface = pygame.surfarray.make_surface(picture.swapaxes(0, 1))
         self._screen.blit(pygame.transform.smoothscale(surface, (self._width, HEIGHT)))
         self._row(0, "return", total)
         if estimates:
-            self._row(1, "value estimate", estimates.value)
-            self._row(3, estimates.title)
-            scores = estimates.scores
-            low, high = (0, 1) if estimates.title == "probability" else (scores.min(), scores.max())
+            self._row(1, "value estimate", float(estimates["value"]))
+            title, scores = list(estimates.items())[1]
+            self._row(3, TITLES[title])
+            legal = scores[np.isfinite(scores)]
+            low, high = (0, 1) if title == "probabilities" else (legal.min(), legal.max())
             for index, score in enumerate(scores[:MOST_BARS]):
+                if not np.isfinite(score):
+                    continue
                 length = 4 + (PANEL - 2 * MARGIN - 4) * (score - low) / ((high - low) or 1)
                 bar = (self._width + MARGIN, MARGIN + (4 + index) * LINE + 18, int(length), 4)
                 pygame.draw.rect(self._screen, BEST if score == scores.max() else BAR, bar)
@@ -89,15 +93,21 @@ def watch(environment: Environment, policy: Policy | None, human: bool, seed: in
         space = env.action_space
         if human and not (isinstance(space, Discrete) and int(space.n) <= 3):
             raise RondelError(f"the arrow keys cover two or three Discrete actions, not {space}")
-        player = policy if policy and not human else lambda _: [arrow_action(space)]
         env.reset(seed=seed)
         window = Window(f"Rondel: {environment.env}", np.asarray(env.render()))
         clock, drawn = pygame.time.Clock(), 0.0
         while True:
-            for observation, total in game(env, player, seed):
+            player, estimates = Player(policy) if policy else None, None
+
+            def play(observation: Any, mask: Any, player: Player | None = player) -> Any:
+                chosen = player(observation, mask) if player else None  # keeps its memory current
+                return arrow_action(space) if human else chosen
+
+            for observation, mask, total, ended in game(env, environment, play, seed):
                 if time.monotonic() - drawn > 1 / DRAWS_PER_SECOND:
                     drawn = time.monotonic()
-                    estimates = policy.estimates(observation) if policy else None
+                    if player and not ended:
+                        estimates = player.estimates(observation, mask)
                     window.draw(np.asarray(env.render()), total, estimates)
                 if not window.stays_open():
                     return

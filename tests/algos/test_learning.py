@@ -1,5 +1,6 @@
 """Learning on probe envs, with two simulated workers. Each run repeats exactly."""
 
+import applied
 import numpy as np
 import probes
 import pytest
@@ -55,7 +56,7 @@ def test_the_actor_critics_learn_every_kind_of_action(algorithm, move):
 def test_a_late_reward_outweighs_a_bribe(algorithm, settings):
     policy = trained(algorithm, 10_000, env="probes:Delay-v0", gamma=0.9, **settings)
     assert policy([0]).tolist() == [1]
-    assert policy.estimates(5).value == approx(0.81, abs=0.05)
+    assert policy.values(5) == approx(0.81, abs=0.05)
 
 
 @pytest.mark.parametrize("algorithm", algorithms())
@@ -63,9 +64,7 @@ def test_a_time_limit_is_not_taken_for_the_end(algorithm):
     values = {
         ending: trained(
             algorithm, env="probes:Treadmill-v0", env_kwargs={"ending": ending}, gamma=0.8
-        )
-        .estimates([0])
-        .value
+        ).values([0])
         for ending in ("truncated", "terminated")
     }
     assert values["truncated"] == approx(5, abs=0.1) and values["terminated"] < 2.3
@@ -111,5 +110,24 @@ def test_simulated_asynchrony_is_stale_and_repeats_exactly():
 
 def test_atari_frames_are_preprocessed_and_give_a_gradient():
     task = task_for(env="ALE/Pong-v5", atari=True, envs=1, rollout=4)
-    assert task.spaces.observations.space.shape == (4, 84, 84)
+    assert task.spaces.observations.space.shape == (4, 64, 64)
     assert simulate(task, 4, workers=1)[1].counters.updates == 1
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind"),
+    [
+        ("ppo", "mixed"),
+        ("a3c", "mixed"),
+        ("ppo", "bits"),
+        ("dqn", "bits"),
+        ("nstep-q", "multi"),
+        ("dqn", "tuple"),
+    ],
+)
+def test_bits_and_actions_of_several_parts(algorithm, kind):
+    policy = trained(
+        algorithm, 12_000, env="applied:Switchboard()", env_kwargs={"kind": kind}, lr=0.004
+    )
+    for bits in ([0, 0], [0, 1], [1, 0], [1, 1]):
+        assert applied.SWITCHBOARDS[kind][1](policy(np.int8(bits))) == approx(bits, abs=0.2)

@@ -80,7 +80,7 @@ def test_multi_discrete_entries_are_independent():
     logits = tensor([[0, log(3), 9, 9, 9]])
     chosen, entropy = space.log_prob_and_entropy(logits, tensor([[0, 2]]), 0)
     assert (chosen.item(), entropy.item()) == approx((log(0.25 / 3), ENTROPY + log(3)))
-    assert space.decode(space.mode(np.array([[2, 1, 7, 8, 9]]))).tolist() == [[10, 22]]
+    assert space.decode(space.mode(np.array([[2, 1, 7, 8, 9]])))[0].tolist() == [[10, 22]]
     scores, noise = np.float32([[-2, -1, -7, -8, -9]] * 2), np.float32([[0] * 5, [2, 0, 0, 3, 3]])
     assert space.sample(scores, noise).tolist() == [[1, 0], [0, 1]]
 
@@ -90,7 +90,7 @@ def test_gaussian_density_and_bounds():
     chosen, entropy = space.log_prob_and_entropy(tensor([[1, 0, log(2), 0]]), tensor([[3.0, 0]]), 0)
     assert chosen.item() == approx(-0.5 - log(2) - log(2 * pi))
     assert entropy.item() == approx(1 + log(2) + log(2 * pi))
-    assert space.decode(np.array([[0.5, -40], [3, 7]])).tolist() == [[17.5, -40], [20, 7]]
+    assert space.decode(np.array([[0.5, -40], [3, 7]]))[0].tolist() == [[17.5, -40], [20, 7]]
 
 
 def test_advantages_are_normalised_over_real_steps_only():

@@ -13,7 +13,7 @@ from gymnasium.vector.utils import batch_space
 from PIL import Image
 
 import rondel
-from rondel.algos.policy.onnx import input_name
+from rondel.algos.policy.module import leaf_name
 from tests.support import RONDEL, summary, wait_for
 from tests.support import rondel as command
 
@@ -52,7 +52,7 @@ def test_the_server_needs_no_torch_and_a_policy_no_ray(cli):
         ("train --lr fast", "lr: must be a valid number"),
         ("train --learning-rate 1", "does not take --learning-rate"),
         ("train a3c --n-step 3", "a3c has no setting 'n_step'"),
-        ("train dqn --env Pendulum-v1", "needs a Discrete action space"),
+        ("train dqn --env Pendulum-v1", "needs discrete actions"),
         ("train --env CartPole-v9", "CartPole"),
         ("train --env-kwargs {colour:red}", "colour"),
         ("train --network probes:Missing", "cannot import probes:Missing"),
@@ -84,6 +84,10 @@ def test_train_says_what_to_run_next_and_eval_prints_json(cli):
         "mean_length": 3,
         "episodes": 7,
         "cut_episodes": 0,
+        "games": [{"return": 3, "length": 3, "cut": False, "info": {}}] * 7,
+        "interval": [3, 3],
+        "success_rate": None,
+        "info": {},
     }
 
 
@@ -109,7 +113,7 @@ def test_onnxruntime_picks_the_same_actions(cli, algorithm, view, move):
     space = batch_space(observations.space, 200)
     space.seed(0)
     batch = space.sample()
-    inputs = {input_name(leaf): leaf.pick(batch) for leaf in observations.leaves}
+    inputs = {leaf_name("observation", leaf): leaf.pick(batch) for leaf in observations.leaves}
     (actions,) = onnxruntime.InferenceSession("policy.onnx").run(["action"], inputs)
     wanted = policy(batch)
     assert actions.dtype == wanted.dtype and len(np.unique(wanted)) > 1
@@ -183,10 +187,13 @@ def test_sweep_ranks_settings_and_its_winner_trains(cli):
     assert summary("run")["last_eval_return"] == 1
 
 
-def test_sweep_outlasts_a_trial_that_ends_before_its_first_evaluation():
-    env = ["--env", "probes:Bandit-v0", "--steps", "3e4", "--no-ray", "--seeds", "1"]
-    output = command("sweep", *env, "--rollout", "4", "--try", "envs=8000,2", "--out", "sweep")
-    assert output.count("finished") == 2
+def test_sweep_ranks_by_a_metric_and_outlasts_a_trial_that_ends_before_any_evaluation():
+    env = ["--env", "applied:Scored()", "--steps", "1e4", "--no-ray", "--seeds", "1"]
+    tried = ["--try", "envs=3000,2", "--rank-by", "is_success", "--lowest"]
+    output = command("sweep", *env, "--rollout", "4", *tried, "--out", "sweep")
+    assert output.count("finished") == 2 and "mean is_success" in output
+    first, second = json.loads(Path("sweep/ranking.json").read_text())
+    assert first["choices"] == {"envs": 3000} and first["mean"] < second["mean"] == 1
 
 
 def test_the_game_trains_where_no_cache_can_be_written():

@@ -38,11 +38,11 @@ def test_a_time_limit_of_zero_is_refused():
 def test_every_spelling_of_an_atari_id_is_preprocessed_and_has_the_games_score(name):
     environment = resolve({"env": name, "tuned": False}).environment
     runner = EpisodeRunner(environment, 150, most_envs=1)
-    assert runner.batch.spaces.observations.space.shape == (4, 84, 84)
+    assert runner.batch.spaces.observations.space.shape == (4, 64, 64)
     score = runner.score(lambda rows, state: (np.ones((1, 1), int), state), 1, SEEDS).mean_return
     assert score >= 15 and score % 5 == 0  # an invader is worth 5 points or more
     with environment.make(render_mode="rgb_array") as watched:
-        assert watched.observation_space.shape == (4, 84, 84)
+        assert watched.observation_space.shape == (4, 64, 64)
 
 
 @pytest.mark.parametrize(("kind", "value"), [("fractions", 0.5), ("large", 256), ("code", 0.5)])
@@ -58,5 +58,5 @@ def test_gymnasiums_own_normalisation_is_refused(wrapper):
 
 
 def test_a_gif_shows_an_env_that_will_not_draw_for_the_dummy_driver():
-    gif = Video(Environment("quirks:Shy()"), lambda _: [0], 0).gif(2, 8)
+    gif = Video(Environment("quirks:Shy()"), lambda *_: 0, 0).gif(2, 8)
     assert np.array(Image.open(io.BytesIO(gif)).convert("L")).min() > 150

@@ -17,7 +17,8 @@ def gradients(task):
     noise = np.random.default_rng(0).normal(0, 0.1, len(snapshot.weights)).astype(np.float32)
     snapshot = snapshot._replace(weights=snapshot.weights + noise)
     source.compute(snapshot)  # PPO has no gradient yet
-    return source.agent.model, [source.compute(snapshot).gradient.vector for _ in range(3)]
+    model = getattr(source.agent.model, "_model", source.agent.model)  # under any masks
+    return model, [source.compute(snapshot).gradient.vector for _ in range(3)]
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,7 @@ def test_n_step_window_equals_the_literal_definition(n, length):
     ended = rng.random(shape) < 0.2
     real = ~np.roll(ended, 1, axis=0)
     discounts = 0.9 * ~(ended & (rng.random(shape) < 0.5))
-    whole = Rollout(ids, ids, ids, -ids, rng.random(shape), discounts, ended, real, ids, ids)
+    whole = Rollout(ids, ids, ids, -ids, rng.random(shape), discounts, ended, real, ids, ids, ids)
 
     wanted = []
     for start, env in zip(*real[: 41 - n].nonzero(), strict=True):

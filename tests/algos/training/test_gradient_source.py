@@ -98,9 +98,10 @@ def test_the_native_form_is_used_where_it_can_be():
     ("algorithm", "observations", "actions", "named"),
     [
         ("a3c", Text(5), Discrete(2), "observation space Text"),
-        ("a3c", Discrete(2), MultiBinary(2), "action space MultiBinary"),
+        ("a3c", Discrete(2), Text(2), "action space Text"),
         ("a3c", Discrete(10**9), Discrete(2), "1,000,000,000 network inputs"),
-        ("dqn", Discrete(2), Box(0, 1), "Discrete action space, not Box"),
+        ("dqn", Discrete(2), Box(0, 1), "discrete actions, not Box"),
+        ("dqn", Discrete(2), MultiBinary(13), "up to 4,096 combinations"),
     ],
 )
 def test_other_spaces_are_refused_by_name(algorithm, observations, actions, named):

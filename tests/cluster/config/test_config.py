@@ -63,7 +63,7 @@ def test_later_layers_win(file):
     file.write_text("lr: 0.5\ngamma: 0.5")
     config = resolve({"lr": 0.25}, file, "classic")
     assert (config.learner.lr, config.algorithm.gamma, config.run.workers) == (0.25, 0.5, 8)
-    assert resolve({}).algorithm.envs == 512
+    assert resolve({}).algorithm.total_envs == 1024
     assert resolve({"tuned": False}).algorithm == type(config.algorithm)()
 
 

@@ -14,7 +14,7 @@ import psutil
 import pytest
 import ray
 
-from rondel import RondelError, load_policy
+from rondel import RondelError, evaluate, load_policy
 from rondel.cluster.config.resolve import resolve
 from rondel.cluster.engines import managed_actor, managed_server
 from rondel.cluster.engines.supervisor import Supervisor
@@ -272,3 +272,44 @@ def test_workers_share_out_the_envs_and_again_on_resuming_with_more(session, run
     resume("run", {"workers": 4, "steps": 6000}, Trust(), RunOptions(session=session))
     assert gradients_per_update(before) == pytest.approx(2, abs=0.2)
     assert locations.load("run").state["batches"] == pytest.approx(6000 / (4 * 8), rel=0.1)
+
+
+def test_several_evaluators_share_the_games_and_confirm_a_clear_goal_early(session, tmp_path):
+    """Each copy of the env holds a seat, which an evaluator and a worker must not share."""
+    seats = {
+        "env": "applied:Seated()",
+        "env_kwargs": {"folder": str(tmp_path)},
+        "index_kwarg": "seat",
+    }
+    settings = SMALL | seats | {"algorithm": "a3c", "workers": 4, "stop_return": 1, "seconds": 90}
+    counts = []
+
+    def count_evaluators(report):
+        counts.append(len(actors("Evaluator")))
+
+    options = RunOptions(session=session, callback=count_evaluators)
+    result = train(resolve(settings), "run", options).summary
+    assert (result["status"], result["restarts"], counts[-1]) == ("solved", 0, 2)
+    games = locations.load("run").tables["evaluations"]["game"]
+    assert games.max() == 60
+
+
+def test_every_multiple_is_evaluated_though_training_runs_ahead(run):
+    run(algorithm="a3c", env="probes:Bandit-v0", steps=5000, eval_every=500)
+    steps = [step for step, _ in curve("run", "eval/mean_reward")]
+    assert steps[:10] == list(range(500, 5001, 500)) and len(steps) == 11
+    shares = [curve("run", f"cluster/{part}_share")[-1][1] for part in ("env", "gradient", "wait")]
+    assert min(shares) > 0 and sum(shares) == pytest.approx(1, abs=0.1)
+    assert curve("run", "cluster/useful_workers")
+
+
+def test_with_one_env_no_process_ever_has_two_open(session, tmp_path):
+    solo = {"env": "applied:Solo()", "env_kwargs": {"folder": str(tmp_path)}, "envs": 1}
+    settings = resolve(SMALL | solo | {"seconds": 90, "clip_seconds": 0.01})
+
+    def until_filmed(report):
+        return events("run").Tags()["images"]
+
+    result = train(settings, "run", RunOptions(session=session, callback=until_filmed)).summary
+    assert (result["status"], result["restarts"]) == ("stopped", 0)
+    assert evaluate("run").episodes == 100 and not list(tmp_path.glob("second-*"))

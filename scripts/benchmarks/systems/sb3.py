@@ -1,4 +1,4 @@
-"""Stable-Baselines3 in a benchmark, or its JAX form, SBX."""
+"""Stable-Baselines3 in a benchmark, its JAX form SBX, or sb3-contrib."""
 
 import importlib
 from pathlib import Path
@@ -11,6 +11,8 @@ from stable_baselines3.common.callbacks import ConvertCallback
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, create_mlp
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+
+from rondel.algos.env_io.make import Environment
 
 from .peer_evaluation import PeerEvaluation
 
@@ -83,12 +85,17 @@ def play(
     normalize: bool = False,
     zoo_network: bool = False,
     jax: bool = False,
+    env_kwargs: dict[str, Any] | None = None,
     curve_games: int | None = None,
 ) -> dict[str, Any]:
     """With `reward_scale`, it gets the batched env. With `hidden`, ReLU layers of those widths."""
     torch.set_num_threads(2 if zoo_network else 1)  # one is faster on smaller networks
+    masked, recurrent = algorithm == "MaskablePPO", algorithm == "RecurrentPPO"
+    environment, spaces = Environment(env, env_kwargs or {}, masks=masked).settled()
     batch: VecEnv = (
-        BatchedEnv(env, envs, seed, reward_scale) if reward_scale else make_vec_env(env, envs)
+        BatchedEnv(env, envs, seed, reward_scale)
+        if reward_scale
+        else make_vec_env(environment.make, envs)
     )
     endless = 10**10
     settings = dict(settings)
@@ -112,16 +119,26 @@ def play(
         settings["batch_size"] = replay_ratio * envs * settings["train_freq"]
     if exploration_steps:
         settings["exploration_fraction"] = exploration_steps / endless
-    library = importlib.import_module("sbx" if jax else "stable_baselines3")
-    model = getattr(library, algorithm)("MlpPolicy", batch, seed=seed, **settings)
-    evaluation = PeerEvaluation(folder, launched, env, seed, seconds, stop_return, curve_games)
+    name = "sbx" if jax else "sb3_contrib" if masked or recurrent else "stable_baselines3"
+    policy = "MlpLstmPolicy" if recurrent else "MlpPolicy"
+    model = getattr(importlib.import_module(name), algorithm)(policy, batch, seed=seed, **settings)
+    evaluation = PeerEvaluation(
+        folder, launched, environment, seed, seconds, stop_return, curve_games
+    )
+    state = None
 
-    def greedy(rows: np.ndarray) -> np.ndarray:
+    def greedy(rows: np.ndarray, first: bool) -> np.ndarray:
+        nonlocal state
+        masks = {"action_masks": spaces.observations.masks(rows)} if masked else {}
+        rows = rows[:, : spaces.observations.measured]
         seen = batch.normalize_obs(rows) if isinstance(batch, VecNormalize) else rows
-        return model.policy.predict(seen, deterministic=True)[0]
+        actions, state = model.policy.predict(
+            seen, None if first else state, deterministic=True, **masks
+        )
+        return actions
 
     def goes_on(*_: Any) -> bool:
         return evaluation.goes_on(model.num_timesteps, model._n_updates, greedy)
 
-    model.learn(endless, ConvertCallback(goes_on), log_interval=None)
+    model.learn(endless, ConvertCallback(goes_on), log_interval=endless)
     return evaluation.result

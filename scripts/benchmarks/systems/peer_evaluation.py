@@ -15,6 +15,8 @@ from rondel.cluster.metrics.tensorboard import EventLog
 
 LEAST_GAP = 0.25  # seconds between evaluations
 
+Greedy = Callable[[np.ndarray, bool], Any]  # takes rows, and whether they begin their episodes
+
 
 def curve_schedule(curve_games: int | None) -> Schedule:
     """Games of a public task are slow to play, so there the gaps are longer."""
@@ -32,7 +34,7 @@ class PeerEvaluation:
         self,
         folder: Path,
         launched: float,
-        env: str,
+        environment: Environment,
         seed: int,
         seconds: float,
         goal: float,
@@ -43,14 +45,14 @@ class PeerEvaluation:
         folder.mkdir(parents=True)
         self._events = EventLog(folder)
         began = time.time()
-        self._runner = EpisodeRunner(Environment(env), most_envs=curve_games)
+        self._runner = EpisodeRunner(environment, most_envs=curve_games)
         self._launched += time.time() - began
         self._seeds = np.random.SeedSequence(seed)
         self._schedule = curve_schedule(curve_games)
         self._start: tuple[float, int, int] | None = None
         self.result: dict[str, Any] = {"curve": [], "solved": None}
 
-    def goes_on(self, steps: int, updates: int, greedy: Callable[[np.ndarray], Any]) -> bool:
+    def goes_on(self, steps: int, updates: int, greedy: Greedy) -> bool:
         """Call this often. Rates count from the first call that follows an update."""
         if not updates:
             return True
@@ -74,9 +76,15 @@ class PeerEvaluation:
         self._launched = time.time() - now
         return not (reached or late)
 
-    def _score(self, greedy: Callable[[np.ndarray], Any]) -> tuple[float, bool]:
-        def choose(rows: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, None]:
-            return np.asarray(greedy(rows)).reshape(len(rows), -1), None
+    def _score(self, greedy: Greedy) -> tuple[float, bool]:
+        actions = self._runner.batch.spaces.actions
+
+        def choose(rows: np.ndarray, state: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            chosen = np.asarray(greedy(rows, state is None)).reshape(len(rows), -1)
+            if actions.reals:  # Rondel's rows of actions run from -1 to 1
+                low, high = actions.reals.space.low, actions.reals.space.high
+                chosen = (2 * chosen - low - high) / (high - low)
+            return chosen, np.empty((len(rows), 0))
 
         if self._curve_games:
             mean = self._runner.score(choose, self._curve_games, self._seeds).mean_return

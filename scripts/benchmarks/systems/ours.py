@@ -73,7 +73,7 @@ def _score_afterwards(
     from .peer_evaluation import curve_schedule  # slow to import, and the launch is timed
 
     trained = Trained(folder, last=True)
-    runner = EpisodeRunner(Environment(env) if env else trained.config.environment)
+    runner = EpisodeRunner(Environment(env) if env else trained.environment())
     seeds = np.random.SeedSequence(trained.config.run.seed)
 
     def score(policy: State, games: int) -> float:

@@ -12,6 +12,7 @@ from ray import tune
 from ray.rllib.connectors.env_to_module import MeanStdFilter
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 
+from rondel.algos.env_io.make import Environment
 from rondel.cluster.runtime.session import ray_session
 
 from .peer_evaluation import LEAST_GAP, PeerEvaluation
@@ -56,7 +57,9 @@ def play(
     config.reporting(min_time_s_per_iteration=LEAST_GAP, min_sample_timesteps_per_iteration=0)
     config.debugging(seed=seed)
     torch.set_num_threads(1)
-    evaluation = PeerEvaluation(folder, launched, env, seed, seconds, stop_return, curve_games)
+    evaluation = PeerEvaluation(
+        folder, launched, Environment(env), seed, seconds, stop_return, curve_games
+    )
     with ray_session(None, CPUS, CPUS):
         if reward_scale:
             tune.register_env("batched", partial(_batched, env, reward_scale))
@@ -75,7 +78,7 @@ def _train(trainer: Any, evaluation: PeerEvaluation) -> None:
         updates += 1
         apply(gradients)
 
-    def greedy(rows: np.ndarray) -> np.ndarray:
+    def greedy(rows: np.ndarray, _first: bool) -> np.ndarray:
         if not filters:  # each env runner has its own, and they are merged after every iteration
             filters.append(
                 trainer.env_runner_group.foreach_env_runner(_filter_of, local_env_runner=False)[:1]
