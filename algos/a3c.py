@@ -126,8 +126,8 @@ class A3C(Algorithm):
     )
     noise_hold: Hold = setting(
         4.0,
-        "While all rewards are alike and no episode terminates, exploration noise is held for "
-        "this many steps on average, which carries the agent further.",
+        "While all rewards are alike and no episode terminates, half of the envs hold their "
+        "exploration noise for this many steps on average, which carries further.",
     )
     random_action_updates: Whole = setting(
         0, "Act uniformly at random with chance exp(-2.3 updates / this). 0 turns it off."

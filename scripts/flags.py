@@ -197,12 +197,15 @@ def given_settings(arguments: argparse.Namespace) -> dict[str, Any]:
     from rondel.cluster.config.yaml_files import parse, read
 
     given = {k.removeprefix(PREFIX): v for k, v in vars(arguments).items() if k.startswith(PREFIX)}
+
+    def mapping(name: str, text: str) -> Any:
+        from_file = text.startswith("@")  # no YAML starts with this
+        return read(Path(text[1:])) if from_file else parse(text, _flag(name))
+
     for name in given.keys() & KWARGS:
-        from_file = given[name].startswith("@")  # no YAML starts with this
-        given[name] = read(Path(given[name][1:])) if from_file else parse(given[name], _flag(name))
-    if "wrappers" in given:
-        words = given["wrappers"]
-        given["wrappers"] = [parse(w, "--wrappers") if w.startswith("{") else w for w in words]
+        given[name] = mapping(name, given[name])
+    if words := given.get("wrappers"):
+        given["wrappers"] = [mapping("wrappers", w) if w[:1] in "{@" else w for w in words]
     if getattr(arguments, "algorithm", None):
         given["algorithm"] = arguments.algorithm
     return given

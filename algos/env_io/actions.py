@@ -289,7 +289,7 @@ def actions_for(space: Any, joint: bool = False) -> Actions:
     """With `joint`, several discrete entries become one."""
     if isinstance(space, spaces.Box):
         return Reals(space)
-    if not isinstance(space, DISCRETE | spaces.Dict | spaces.Tuple):
+    if not isinstance(space, (*DISCRETE, spaces.Dict, spaces.Tuple)):
         raise RondelError(
             f"the action space {type(space).__name__} is not supported; use Discrete, "
             "MultiDiscrete, MultiBinary, Box, or a Dict or Tuple of them"

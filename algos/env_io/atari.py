@@ -61,7 +61,7 @@ class SingleAtari(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> Any:
         answers = [game.step(np.array([action])) for game in self._games]
         self._screen = answers[-1][0]
-        return *(part[0] for part in answers[0][:4]), {}
+        return *(part[0] for part in answers[0][:4]), {"lives": answers[0][4]["lives"][0]}
 
     def render(self) -> Any:
         return self._screen[0, 0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .make import Environment
+from .make import Environment, explained
 from .vector import Batch
 
 MOST_STEPS, MOST_SECONDS = 10, 1.0  # in each trial
@@ -28,7 +28,8 @@ def conflict_between_copies(environment: Environment) -> Conflict | None:
     """
     with ExitStack() as stack:
         stack.enter_context(global_generators_restored())
-        first = stack.enter_context(closing(environment.batch(1)))
+        with explained(f"{environment.env} again, after closing it (its close must free it)"):
+            first = stack.enter_context(closing(environment.batch(1)))
         alone = _trial(first, None, MOST_STEPS, time.monotonic() + MOST_SECONDS)
         try:
             second = stack.enter_context(closing(environment.batch(1)))

@@ -93,7 +93,8 @@ class Environment:
 
     def _make(self, extra: dict[str, Any]) -> gymnasium.Env[Any, Any]:
         if arguments := self._atari_arguments():
-            return atari.SingleAtari(self.atari_side, **arguments, **extra)
+            game = atari.SingleAtari(self.atari_side, **arguments, **extra)
+            return self._wrapped(game)
         kwargs: dict[str, Any] = self.kwargs | extra | ({"frameskip": 1} if self.atari_side else {})
         if spec := self.spec():
             kwargs.setdefault("disable_env_checker", True)
@@ -105,6 +106,9 @@ class Environment:
             raise RondelError(f"an env factory must return one gymnasium.Env, not {env!r}")
         if self.atari_side:
             env = atari.preprocessed(env, self.atari_side)
+        return self._wrapped(env)
+
+    def _wrapped(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
         env = reduce(wrapped, self.wrappers, env)
         _refuse_running_normalisation(env)
         return env
@@ -136,6 +140,7 @@ class Environment:
             ):
                 with closing(replace(self, native=False).batch(1)) as single:
                     native = not (mask := single.find_mask())  # speed is not worth an illegal move
+            native = native or bool(self._atari_arguments())  # also singly, under wrappers
         reading = self.reading._replace(mask=mask or None)
         spaces = reading.spaces(batch.spaces.observations.space, batch.spaces.actions.space)
         return replace(self, native=native, reading=reading, registration=spec), spaces
@@ -147,15 +152,14 @@ class Environment:
 
     def _atari_arguments(self) -> dict[str, Any] | None:
         """If ALE's own vector env is to be used."""
-        plain = self.atari_side and self.native and not (self.wrappers or self.index_kwarg)
-        spec = self.spec() if plain else None
+        spec = self.spec() if self.atari_side and self.native and not self.index_kwarg else None
         return (
             atari.vector_arguments(spec.kwargs, self.kwargs) if spec and _is_atari(spec) else None
         )
 
     def _make_native(self, size: int) -> VectorEnv[Any, Any, Any] | None:
         if arguments := self._atari_arguments():
-            return atari.vector_atari(size, self.atari_side, **arguments)
+            return None if self.wrappers else atari.vector_atari(size, self.atari_side, **arguments)
         spec = self.spec()
         if not (spec and spec.vector_entry_point):
             return None

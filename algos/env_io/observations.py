@@ -22,7 +22,7 @@ MOST_FEATURES = 262_144
 SMALLEST_IMAGE = 8
 
 MASK = "action_mask"
-DISCRETE = spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+DISCRETE = spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary
 
 Path = tuple[str | int, ...]
 MaskPlace = Literal["entry", "separate"]  # in a Dict observation, or given beside the observation
@@ -199,7 +199,7 @@ def check_mask_width(given: int, wanted: int) -> None:
 
 
 def _refuse_unusable(leaves: list[Leaf]) -> None:
-    bad = [leaf for leaf in leaves if not isinstance(leaf.space, spaces.Box | DISCRETE)]
+    bad = [leaf for leaf in leaves if not isinstance(leaf.space, (spaces.Box, *DISCRETE))]
     if not bad:
         return
     where = "".join(f"[{key!r}]" for key in bad[0].path)
@@ -208,7 +208,8 @@ def _refuse_unusable(leaves: list[Leaf]) -> None:
         "is not supported; use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple"
     )
     dropped = [leaf.path[:1] for leaf in bad]
-    if kept := [*dict.fromkeys(leaf.path[0] for leaf in leaves if leaf.path[:1] not in dropped)]:
+    kept = [*dict.fromkeys(leaf.path[0] for leaf in leaves if leaf.path[:1] not in dropped)]
+    if kept and sum(leaf.path[:1] in dropped for leaf in leaves) == len(bad):  # nothing else goes
         wrapper = f"{{gymnasium.wrappers:FilterObservation: {{filter_keys: {json.dumps(kept)}}}}}"
         message += f". To leave that part out, add\n  --wrappers {shlex.quote(wrapper)}"
     raise RondelError(message)

@@ -24,8 +24,8 @@ class Spaces:
         """With `joint`, an action of several discrete entries is scored as one choice."""
         self.actions, self.mask = actions_for(action_space, joint), mask
         self.action_leaves = list(leaves_of(action_space))
-        self._mask_sizes = self.actions.choices.mask_sizes if self.actions.choices else []
-        self.observations = Observations(observation_space, mask, sum(self._mask_sizes))
+        self.mask_sizes = self.actions.choices.mask_sizes if self.actions.choices else []
+        self.observations = Observations(observation_space, mask, sum(self.mask_sizes))
 
     def for_env(self, actions: np.ndarray) -> Any:
         """Rows of actions as a batch in the env's own nesting, shape, range and type."""
@@ -43,8 +43,9 @@ class Spaces:
 
     def stuck(self, rows: np.ndarray) -> np.ndarray:
         """Whether each of `rows` has an action mask that allows nothing in some entry."""
-        starts = np.cumsum([0, *self._mask_sizes[:-1]])
-        return ~np.logical_or.reduceat(self.observations.masks(rows), starts, axis=1).all(1)
+        starts = np.cumsum([0, *self.mask_sizes[:-1]])
+        allowed = np.logical_or.reduceat(self.observations.masks(rows), starts, axis=1)
+        return (~allowed).sum(1) > 0
 
     def random_actions(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Rows of legal ones."""

@@ -1,8 +1,10 @@
 """Batches of envs behind one interface, whichever way they reset themselves."""
 
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -15,6 +17,8 @@ from rondel.algos.core.errors import RondelError
 from .info import SUCCESS, MaskSource, info_of, mask_method, metrics_in, read_masks
 from .observations import MASK
 from .spaces import Spaces
+
+log = logging.getLogger("rondel")
 
 NO_TIME_LIMIT = 2**31 - 1
 
@@ -35,7 +39,7 @@ class Reading(NamedTuple):
     mask: MaskSource | None = None
     joint: bool = False  # as for `Spaces`
     info_keys: tuple[str, ...] = ()
-    lives: bool = False  # whether a fall in a vector env's info["lives"] counts as a termination
+    lives: bool = False  # whether a fall in info["lives"] counts as a termination
 
     def spaces(self, observation_space: Any, action_space: Any) -> Spaces:
         place = self.mask and ("entry" if self.mask == "entry" else "separate")
@@ -58,7 +62,7 @@ class Batch(ABC):
         self.calls = 0  # into the user's code: a worker is hung when this stands still
         # The user's metrics for the episodes that the latest step ended, by each env's index.
         self.final_infos: dict[int, dict[str, float]] = {}
-        self._reading, self._steps = reading, 0
+        self._reading, self._steps, self._lives = reading, 0, np.zeros(size, int)
 
     def find_mask(self) -> MaskSource | None:
         """Where the env gives an action mask, if it does. This may reset it."""
@@ -68,7 +72,12 @@ class Batch(ABC):
             return "entry"
         if mask_method(self.first_env):
             return "method"
-        return "info" if MASK in _reset_answer(self.first_env.reset(seed=0))[1] else None
+        if MASK in _reset_answer(self.first_env.reset(seed=0))[1]:
+            return "info"
+        with suppress(Exception):  # a worker will meet the same error, and report it
+            if MASK in self.first_env.step(self.first_env.action_space.sample())[4]:
+                log.warning(f"the env's {MASK} is ignored, because its reset's info lacks it")
+        return None
 
     def reset(self, seeds: np.random.SeedSequence) -> None:
         self._steps = 0
@@ -174,6 +183,9 @@ class LoopBatch(Batch):
             observation, reward, stopped, truncated, info = answer
             successors[i] = self._latest[i] = _copy(observation)
             rewards[i] = reward.item() if isinstance(reward, np.ndarray) else reward
+            if self._reading.lives:
+                lives = info.get("lives", 0)
+                terminated[i], self._lives[i] = lives < self._lives[i], lives
             # Nothing follows a termination, and a final `info` may leave the mask out.
             if self._has_masks and not stopped:
                 missing = truncated and self._reading.mask == "info" and MASK not in info
@@ -193,12 +205,12 @@ class LoopBatch(Batch):
 
     def _begin(self, index: int, **options: Any) -> None:
         observation, info = _reset_answer(self._envs[index].reset(**options))
-        self._latest[index] = _copy(observation)
+        self._latest[index], self._lives[index] = _copy(observation), 0
         if self._has_masks:
             self._masks[index] = self._read_mask(index, info)
 
     def _read_mask(self, index: int, info: Any) -> np.ndarray:
-        return read_masks(self._envs[index], info, self._reading.mask, self._masks.shape[1])[0]
+        return read_masks(self._envs[index], info, self._reading.mask, self.spaces)[0]
 
     def close(self) -> None:
         for env in self._envs:
@@ -219,7 +231,7 @@ class NativeBatch(Batch):
     def _reset(self, seeds: list[int]) -> None:
         self.rows = self._pack(*self._env.reset(seed=seeds[0]))
         self._real = np.ones(self.size, bool)
-        self._lives = np.zeros(self.size, int)
+        self._lives[:] = 0
         self.calls += 1
 
     def _step(self, actions: Any, wanted: np.ndarray | None) -> Step:
@@ -257,7 +269,7 @@ class NativeBatch(Batch):
     def _pack(self, observations: Any, info: Any, fresh: Any = slice(None)) -> np.ndarray:
         """After a restart, `info` is only about the envs in `fresh`."""
         if self.spaces.observations.separate_mask:
-            masks = read_masks(self._env, info, self._reading.mask, self._masks.shape[1])
+            masks = read_masks(self._env, info, self._reading.mask, self.spaces)
             self._masks[fresh] = masks[fresh]
         rows = self.spaces.observations.pack(observations, self._masks)
         if len(rows) != self.size:
@@ -272,7 +284,7 @@ class NativeBatch(Batch):
             np.ones_like(self._masks),
         )
         if self._reading.mask == "info" and MASK in info.get("final_info", ()):
-            masks = read_masks(self._env, info["final_info"], "info", masks.shape[1])
+            masks = read_masks(self._env, info["final_info"], "info", self.spaces)
         if isinstance(final, dict | tuple):
             return layout.pack(final, masks)[ended]
         return layout.pack_each([final[i] for i in np.flatnonzero(ended)], masks[ended])

@@ -18,7 +18,14 @@ Env = gymnasium.Env[Any, Any]
 
 def wrapped(env: Env, wrapper: Any) -> Env:
     reference, kwargs = _parts(wrapper)
-    result = resolve(reference)(env, **kwargs)
+    kind = resolve(reference)
+    try:
+        result = kind(env, **kwargs)
+    except Exception as error:
+        lists = any(isinstance(value, list) for value in kwargs.values())
+        hint = ". In YAML, a tuple is written as !tuple [1, 2]" if lists else ""
+        cause = f"{type(error).__name__}: {error}{hint}"
+        raise RondelError(f"the wrapper {reference} raised {cause}") from error
     if not isinstance(result, gymnasium.Env):
         raise RondelError(f"the wrapper {reference} must give a gymnasium.Env, not {result!r}")
     return result

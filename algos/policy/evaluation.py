@@ -100,8 +100,14 @@ def student_t_975(freedom: int) -> float:
 Asking = Generator[int, list[Game], T]
 
 
-def trial(episodes: int, goal: float | None, stop_early: bool) -> Asking[tuple[Score, bool]]:
-    """A score, and whether it reaches `goal`. One that seems to is redone on more games."""
+def trial(
+    episodes: int, goal: float | None, stop_early: bool, worst: float = math.inf
+) -> Asking[tuple[Score, bool]]:
+    """A score, and whether it reaches `goal`. One that seems to is redone on more games.
+
+    Few games can miss a rare failure, so an early pass must also survive one that is as bad as the
+    `worst` return known.
+    """
     score = Score.of((yield episodes))
     if goal is None or not score.promises(goal):
         return score, False
@@ -110,6 +116,7 @@ def trial(episodes: int, goal: float | None, stop_early: bool) -> Asking[tuple[S
         games += yield count - len(games)
         score = Score.of(games)
         reached = score.surely_reaches(goal, EARLY_ERRORS_FOR)
+        reached &= (count * score.mean_return + min(worst, goal)) / (count + 1) > goal
         if reached or not score.promises(goal, EARLY_ERRORS_AGAINST):
             return score, reached
     games += yield max(episodes, CONFIRMING_EPISODES) - len(games)

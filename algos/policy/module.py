@@ -14,7 +14,7 @@ from rondel.algos.networks.autograd import Autograd
 from rondel.algos.networks.modules import build_network
 from rondel.algos.training.messages import Snapshot
 
-from .policy import estimates_of
+from .estimates import estimates_of
 
 
 class PolicyModule(nn.Module):

@@ -8,11 +8,11 @@ import numpy as np
 
 from rondel.algos.algorithm import Algorithm
 from rondel.algos.core.errors import RondelError
-from rondel.algos.env_io.actions import Constant, is_legal, library_of
 from rondel.algos.env_io.info import checked_masks
 from rondel.algos.env_io.spaces import Spaces
-from rondel.algos.networks.normalizer import Scaling
 from rondel.algos.training.messages import Snapshot
+
+from .estimates import estimates_of
 
 if TYPE_CHECKING:
     from .module import PolicyModule
@@ -98,7 +98,7 @@ class Policy:
         if mask is not None and not layout.separate_mask:
             where = "reads its mask from the observation" if self.spaces.mask else "has no masks"
             raise RondelError(f"this policy {where}, so it takes no `mask`")
-        masks = None if mask is None else checked_masks(mask, layout.mask_width)
+        masks = None if mask is None else checked_masks(mask, self.spaces)
         pack = layout.pack_each if isinstance(observations, list) else layout.pack
         rows = pack(observations, masks)
         if self.spaces.mask and self.spaces.stuck(rows).any():
@@ -118,22 +118,6 @@ class Policy:
                 "a Q-learner's policy is greedy, and has no probabilities to sample; "
                 "`estimates` gives its q_values"
             )
-
-
-def estimates_of(
-    outputs: Any,
-    algorithm: Algorithm,
-    spaces: Spaces,
-    scaling: Scaling,
-    constant: Constant = np.asarray,
-) -> dict[str, Any]:
-    """From a network's outputs, as arrays or tensors. A masked action's Q-value is -inf."""
-    values, scores = algorithm.read(outputs)
-    if not algorithm.scores_are_q_values:
-        return {"value": scaling.raw_values(values)} | spaces.actions.explain(scores, constant)
-    xp = library_of(scores)
-    q_values = xp.where(is_legal(scores), scaling.raw_values(scores), -np.inf)
-    return {"value": xp.amax(q_values, 1), "q_values": q_values}
 
 
 class Player:

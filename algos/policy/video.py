@@ -53,12 +53,12 @@ def game(
     env: gymnasium.Env[Any, Any], environment: Environment, play: Play, seed: int | None
 ) -> Iterator[Moment]:
     """Each moment of one episode in `env`, which `environment` made."""
-    layout = environment.reading.spaces(env.observation_space, env.action_space).observations
+    spaces = environment.reading.spaces(env.observation_space, env.action_space)
     (observation, info), total, ended = env.reset(seed=seed), 0.0, False
     while not ended:
         source, mask = environment.reading.mask, None
-        if layout.separate_mask:
-            mask = read_masks(env, info, source, layout.mask_width)[0]
+        if spaces.mask == "separate":
+            mask = read_masks(env, info, source, spaces)[0]
         yield Moment(observation, mask, total, ended)
         observation, reward, terminated, truncated, info = env.step(play(observation, mask))
         total, ended = total + np.asarray(reward).item(), terminated or truncated

@@ -75,11 +75,21 @@ class Agent:
             np.concatenate(column).reshape(len(steps), *column[0].shape)
             for column in zip(*steps, strict=True)
         )
-        states = states or [np.empty((*real.shape, 0), np.float32)] * 2
+        before, after = states or [np.empty((*real.shape, 0), np.float32)] * 2
         discounts = discount * ~terminated
         scores, rewards = rewards, rewards.clip(-1, 1) if self.clips_rewards else rewards
         rollout = Rollout(
-            rows, actions, outputs, successors, rewards, discounts, ended, real, *states, scores
+            rows,
+            actions,
+            outputs,
+            successors,
+            rewards,
+            discounts,
+            ended,
+            real,
+            before,
+            after,
+            scores,
         )
         self.unreported.append(rollout)
         if self.next_envs:

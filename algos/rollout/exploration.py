@@ -11,8 +11,9 @@ class PolicySampler:
     """Samples the policy for T steps of N envs, from noise that is drawn ahead all at once.
 
     A `greedy_share` of the steps takes the likeliest action instead; `weights` [T * N] is 0
-    for them, and averages 1. With chance `uniform`, a sampled choice is uniformly random. An env
-    keeps its noise for `hold` steps on average.
+    for them, and averages 1. With chance `uniform`, a sampled choice is uniformly random. Every
+    other env keeps its noise for `hold` steps on average: that carries far, but in a maze a goal
+    may need a different action at each step.
     """
 
     def __init__(
@@ -34,7 +35,8 @@ class PolicySampler:
             column[places] = values
         by_step = noise.T.reshape(*shape, -1)
         if hold > 1:
-            for t, kept in enumerate(rng.random((shape[0] - 1, shape[1])) > 1 / hold):
+            holders = (np.arange(shape[1]) + rng.integers(2)) % 2 == 0
+            for t, kept in enumerate(holders & (rng.random((shape[0] - 1, shape[1])) > 1 / hold)):
                 by_step[t + 1, kept] = by_step[t, kept]
         self._noise = iter(by_step)
 

@@ -16,7 +16,9 @@ RECENT_FRAMES = 8192
 
 
 def default_capacity(layout: Observations) -> int:
-    return min(DEFAULT_TRANSITIONS, max(DEFAULT_BYTES // _transition_bytes(layout), 1))
+    """It fits even if what looks like a stack of frames is not one."""
+    most = max(_transition_bytes(layout), layout.row_bytes)
+    return min(DEFAULT_TRANSITIONS, max(DEFAULT_BYTES // most, 1))
 
 
 def check_memory(capacity: int, layout: Observations, workers: int) -> None:

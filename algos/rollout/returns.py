@@ -1,13 +1,12 @@
 """Rollouts, and the learning targets made from them. Arrays are [T steps, N envs, ...]."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from rondel.algos.networks.model import Observed, Sequences
 
-LONGEST_RUN = 16  # of steps through which a minibatch carries the gradient of a recurrent state
+USUAL_RUN = 16  # of steps through which a minibatch carries the gradient of a recurrent state
 
 
 class Rollout(NamedTuple):
@@ -46,7 +45,7 @@ class Rollout(NamedTuple):
         With memory each column is a run of successive steps. Without, the length is 1.
         """
         steps, envs = self.real.shape
-        length = math.gcd(steps, LONGEST_RUN) if self.states.size else 1
+        length = _run_length(steps) if self.states.size else 1
         runs = np.arange(steps * envs).reshape(-1, length, envs).swapaxes(0, 1).reshape(length, -1)
         shuffled = runs[:, rng.permutation(runs.shape[1])]
         return np.array_split(shuffled, min(count, runs.shape[1]), axis=1)
@@ -119,6 +118,12 @@ class NStepWindow:
         return Transitions(
             rollout.rows[real], rollout.actions[real], rewards[real], discounts[real], successors
         )
+
+
+def _run_length(steps: int) -> int:
+    """The divisor of `steps` that is nearest to `USUAL_RUN`, by ratio."""
+    divisors = np.flatnonzero(steps % np.arange(1, steps + 1) == 0) + 1
+    return int(divisors[np.abs(np.log(divisors / USUAL_RUN)).argmin()])
 
 
 def flat(array: np.ndarray) -> np.ndarray:

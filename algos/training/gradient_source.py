@@ -37,7 +37,7 @@ class GradientSource:
         self._seeds = task.seeds(ENVS, worker_id.instance)
         if algorithm.target_period:
             self.agent.target = algorithm.model(task.spaces, task.seed, task.device, training=True)
-        self._sequence = 0
+        self.sequence = 0
         self._busy_seconds = 0.0  # since the learner was last told
         self._follow_episodes(self.batch.size)
 
@@ -78,13 +78,13 @@ class GradientSource:
         gradient, vectors = gradients[-1], [g.vector for g in gradients if g.vector is not None]
         if repeats > 1 and vectors:
             gradient = gradient._replace(vector=reduce(np.add, vectors) / len(vectors))
-        self._sequence += 1
+        self.sequence += 1
         versions = snapshot.version, snapshot.target_version
         share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * len(vectors)
         seconds = time.perf_counter() - began
         self._busy_seconds += seconds
         seen = self._experience()
-        return Push(self.worker_id, self._sequence, *versions, gradient, seen, share, seconds)
+        return Push(self.worker_id, self.sequence, *versions, gradient, seen, share, seconds)
 
     def load(self, snapshot: Snapshot) -> None:
         agent, self.snapshot = self.agent, snapshot

@@ -60,6 +60,7 @@ class Learner:
         self.last_applied: list[Push] = []
         self._pending: list[Push] = []
         self._pending_square = 0.0  # the squared norm of the last of them
+        self._surplus = 0
         self._noise_scale = NoiseScale()
         self._latest: dict[int, tuple[int, int]] = {}  # by slot: the newest (instance, sequence)
 
@@ -85,7 +86,10 @@ class Learner:
         self._admit(push)
         parts = [part for push in self._pending for part in push.parts]
         batch = sum(part.share or 0 for part in parts)
-        if parts and len(parts) >= self.gradients_per_update(workers, batch / len(parts)):
+        enough = self.gradients_per_update(workers, batch / (len(parts) or 1))
+        if parts and len(parts) + self._surplus >= enough:
+            # Merged pushes can overshoot. The next update makes up for that.
+            self._surplus = min(len(parts) + self._surplus - enough, len(push.merged))
             self._update(1 if self.settings.aggregate else batch or 1)
         self._rescale()
 
@@ -242,11 +246,15 @@ class Learner:
 
 
 def policy_of(state: State) -> State:
-    """What it takes to act, from a learner's state. The weights are the averaged ones.
+    """What it takes to act, and the statistics behind its scaling.
 
-    Each update shakes the weights, and that flips greedy actions wherever two are nearly tied.
+    The weights are the averaged ones. Each update shakes the weights, and that flips greedy actions
+    wherever two are nearly tied.
     """
-    keys = ["updates", "env_steps", *(f"scaling_{key}" for key in Scaling._fields)]
+    keys = ["updates", "env_steps", "peaks"]
+    keys += [
+        key for key in state if key.startswith(("scaling_", "observations_", "rewards_", "pixels_"))
+    ]
     return {key: state[key] for key in keys} | {"weights": state["average"]}
 
 

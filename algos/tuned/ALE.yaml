@@ -16,3 +16,4 @@ nstep-q: &q
 dqn:
   <<: *q
   n_step: 3
+  replay_size: 100000

@@ -36,14 +36,19 @@ class Actor:
         return pickle.loads(setup.task_and_settings)
 
     @contextmanager
-    def _heartbeat(self, server: Any, progress: Callable[[], int]) -> Iterator[None]:
-        """Tell the server whenever `progress` has moved, so that a slow actor is not replaced."""
+    def _heartbeat(
+        self, server: Any, progress: Callable[[], int], pushes: Callable[[], int] = int
+    ) -> Iterator[None]:
+        """Tell the server whenever `progress` has moved, so that a slow actor is not replaced.
+
+        If the count of `pushes` has moved too, the server knows already.
+        """
         done = threading.Event()
 
         def beat() -> None:
-            seen = progress()
+            seen, pushed = progress(), pushes()
             while not done.wait(HEARTBEAT_SECONDS):
-                if seen != (seen := progress()):
+                if (seen != (seen := progress())) & (pushed == (pushed := pushes())):
                     with suppress(RayError):
                         ray.get(server.heartbeat.remote(self._worker_id.instance))
 

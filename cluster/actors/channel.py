@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-CHECK_SECONDS = 1.0
+CHECK_SECONDS, STALL_SECONDS = 1.0, 10
 LARGE_BYTES = 100_000
 HEADER = struct.Struct("QQ")  # a part's size, and how many parts follow it
 
@@ -93,6 +93,8 @@ def serve(address: Address, answer: Callable[[Any], Any]) -> bool:
 def connect(address: Address) -> socket.socket | None:
     """None if nobody who knows the key serves the address on this node."""
     line = socket.socket(socket.AF_UNIX)
+    for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):  # a frozen process still accepts
+        line.setsockopt(socket.SOL_SOCKET, option, struct.pack("ll", STALL_SECONDS, 0))
     try:
         line.connect(address.name)
         _greet(line, address.key, answer_challenge, deliver_challenge)

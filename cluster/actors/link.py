@@ -7,6 +7,7 @@ the next to connect takes its place.
 
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -21,6 +22,7 @@ from .server import Reply
 STOP = Reply(None, stop=True)
 SWITCH_SECONDS = 0.0005  # how soon the merger's threads get a turn while their worker computes
 PATIENCE_DECAY = 0.98
+FROZEN_SECONDS = 5.0
 
 
 class Merger:
@@ -82,7 +84,7 @@ class ServerLink:
 
     def __init__(self, server: Any, address: channel.Address | None = None) -> None:
         """Workers that give the same `address` merge their gradients as those of one node do."""
-        self._server = server
+        self._server, self._longest_push = server, 0.0
         self._merger, self._line = Merger(partial(_through_ray, server)), None
         if not (address := address or result_or_none(server.address.remote())):
             return
@@ -97,7 +99,16 @@ class ServerLink:
     def push(self, push: Push) -> Reply:
         if not self._line:
             return self._merger.push(push)
-        return channel.exchange(self._line, push, self._server_is_alive) or STOP
+        self._longest_push = max(self._longest_push, push.seconds)
+        deadline = time.monotonic() + FROZEN_SECONDS + 2 * self._longest_push
+        reply = channel.exchange(
+            self._line, push, lambda: self._server_is_alive() and time.monotonic() < deadline
+        )
+        if reply or time.monotonic() < deadline:
+            return reply or STOP
+        self._line.close()  # the merger is frozen, so go on without it, and without this push
+        self._line = None
+        return self.call("wait", push.worker_id, push.target_version)
 
     def close(self) -> None:
         if self._line:

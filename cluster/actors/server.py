@@ -122,7 +122,7 @@ class Server:
                 self._repeats = next_repeats(self._repeats, busy)
             report = Report(
                 dict(vars(self._learner.counters)),
-                self._state_if_due(),
+                self._state_if_due(stop),
                 self._learner.take_metrics(),
                 clock.seconds,
                 clock.finished,
@@ -133,11 +133,13 @@ class Server:
             )
             return report, self._membership.take_progressed()
 
-    def _state_if_due(self) -> State | None:
-        if time.monotonic() < self._state_due and not self._clock.finished:
+    def _state_if_due(self, stop: bool) -> State | None:
+        just_finished = self._clock.finished and self._state_due < math.inf
+        if time.monotonic() < self._state_due and not (stop or just_finished):
             return None
         gap = min(len(self._learner.weights) / STATE_WEIGHTS_PER_SECOND, LONGEST_STATE_GAP)
-        self._state_due = time.monotonic() + (gap if gap > WAIT_SECONDS else 0)
+        gap = math.inf if self._clock.finished else gap if gap > WAIT_SECONDS else 0
+        self._state_due = time.monotonic() + gap
         return self._learner.state()
 
     @reports_errors

@@ -38,7 +38,7 @@ class Worker(Actor):
         next call.
         """
         source, worker_id = self._source, self._worker_id
-        with self._heartbeat(server, lambda: source.batch.calls):
+        with self._heartbeat(server, lambda: source.batch.calls, lambda: source.sequence):
             if not self._started:
                 source.start()
                 self._started = True

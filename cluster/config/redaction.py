@@ -8,7 +8,9 @@ from itertools import pairwise
 from typing import Any
 
 HIDDEN = "<hidden>"
-SECRET_NAME = re.compile(r"token|secret|passw|pwd|key|auth|credential|cookie", re.IGNORECASE)
+SECRET_NAME = re.compile(
+    r"token|secret|passw|pwd|(?<!filter_)key|auth|credential|cookie", re.IGNORECASE
+)
 # Within any string: a URL's password, a value in its query, or a long run of letters and digits.
 SECRET_PART = re.compile(r"://[^/:@]*:([^/]+)@|[?&]\w+=([^&]+)|((?=[\w-]*\d)[\w-]{20,})")
 SHORTEST_SECRET = 4  # replacing anything shorter would garble the rest of a message

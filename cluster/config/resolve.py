@@ -42,6 +42,7 @@ class Config:
     # For a new run that is not prepared yet: the settings that were given. `prepare` may pick the
     # others to suit the env.
     given: frozenset[str] | None = field(default=None, compare=False)
+    tuned: frozenset[str] = field(default=frozenset(), compare=False)  # of those, by a tuned file
 
     @staticmethod
     def of(values: Mapping[str, Any]) -> Config:
@@ -95,7 +96,7 @@ class Config:
         values = _overlaid(self._settings(), changes)
         changed = Config.of(values | {"algorithm": type(self.algorithm)})
         given = None if self.given is None else self.given | set(changes)
-        return replace(changed, name=self.name, given=given)
+        return replace(changed, name=self.name, given=given, tuned=self.tuned - set(changes))
 
     def prepare(self) -> tuple[Config, Task]:
         """Make the env and any user's network once, to check them and to settle defaults."""
@@ -142,7 +143,7 @@ class Config:
             return self
         advice = "If each copy needs a port or a seat of its own, give --index-kwarg"
         chosen = self.given is None or "envs" in self.given
-        if not self.run.ray and (conflict.certain or self.given is not None):
+        if not self.run.ray and (conflict.certain or not chosen):
             raise RondelError(
                 f"{conflict.cause}, and with --no-ray all share one. "
                 f"Run on Ray, with --envs 1. {advice}"
@@ -152,7 +153,7 @@ class Config:
             return self.with_settings({"envs": 1})
         if conflict.certain:
             raise RondelError(f"{conflict.cause}. Give --envs 1. {advice}")
-        log.warning(f"{conflict.cause}, which spoils training. Give --envs 1")
+        log.warning(f"{conflict.cause}, which spoils training. Give --envs 1, on Ray")
         return self
 
     def _settings(self) -> dict[str, Any]:
@@ -177,6 +178,7 @@ def resolve(
     if chosen.run.atari is None:
         asked["atari"] = atari
     tuned = DATA / "tuned" / f"{'ALE' if atari else spec.id}.yaml" if spec else None
+    own = {*base, *asked}
     if tuned and chosen.run.tuned and tuned.exists():
         base = yaml_files.read(tuned).get(name, {}) | base
     if not any(key in base for key in LIMITS):
@@ -184,7 +186,8 @@ def resolve(
     values = _layered(base, asked)
     config = Config.of(values | {"algorithm": algorithm})
     _check_lock_step(config.learner, config.run.workers)
-    return replace(config, given=frozenset(k for k, v in values.items() if v is not None))
+    given = frozenset(key for key, value in values.items() if value is not None)
+    return replace(config, given=given, tuned=given - own)
 
 
 def resumed(

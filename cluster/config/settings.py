@@ -9,6 +9,7 @@ from annotated_types import Ge, Le
 from rondel.algos.core.settings import Count, Positive, Weight, setting
 
 KWARGS = ("env_kwargs", "eval_env_kwargs")
+ARGUMENTS = (*KWARGS, "wrappers")  # which may hold secrets
 LIMITS = ("steps", "seconds", "stop_return")
 # These give a checkpoint's numbers their meaning, so they cannot change during a run.
 FIXED = (
@@ -112,4 +113,5 @@ class RunSettings:
     @property
     def env_arguments(self) -> list[Any]:
         """All that may hold a secret. A partial's repr shows its keywords."""
-        return [self.env_kwargs, self.eval_env_kwargs, getattr(self.env, "keywords", {})]
+        bound = [getattr(one, "keywords", {}) for one in (self.env, *self.wrappers)]
+        return [self.env_kwargs, self.eval_env_kwargs, self.wrappers, bound]

@@ -33,7 +33,7 @@ log = logging.getLogger("rondel")
 LEAST_REST_SECONDS = 0.2
 CURVE_SECONDS = 1.0  # that milestones may take even in the shortest run
 EVALUATORS_PER_WORKER = 2 / 3
-FINAL_FAILURES = 2  # for each evaluator, after which the run ends without its last evaluation
+MOST_FAILURES = 2  # for each evaluator, after which an evaluation is given up
 
 Part = tuple[int, np.random.SeedSequence]  # a number of games for one evaluator, and their seeds
 
@@ -44,7 +44,7 @@ class Job:
     def __init__(self, judge: Judge, policy: State, purpose: Purpose, evaluators: int) -> None:
         self.policy, self.purpose, self._evaluators = policy, purpose, evaluators
         self.began, self.cpu_seconds = time.monotonic(), 0.0
-        self.reached = False
+        self.reached, self.failures = False, 0
         self._seeds = judge.seeds(policy, purpose)
         self._asking = judge.evaluate(policy, purpose, lambda: setattr(self, "reached", True))
         self._deal(next(self._asking))
@@ -59,6 +59,11 @@ class Job:
         except StopIteration as end:
             return end.value
         return None
+
+    def deal_again(self, count: int) -> None:
+        """As other games, since the same ones might fail in the same way."""
+        self.parts.append((count, self._seeds.spawn(1)[0]))
+        self.failures += 1
 
     def _deal(self, count: int) -> None:
         """Among several evaluators the parts are small, so that all finish together."""
@@ -91,6 +96,7 @@ class EvaluatorPool:
         self._job: Job | None = None
         self._latest: State | None = None  # fetched from the server, and not used yet
         self.pending: Any = None  # the reference to that call
+        self._outdated: Any = None  # such a call from before the end of training
         self._failures_left, self._ending = math.inf, False
         self.done = False  # after `finish`: whether nothing more will be evaluated
 
@@ -124,6 +130,8 @@ class EvaluatorPool:
         except RayError:  # the supervisor will replace the server
             return
         self.backlog.add(milestones)
+        if reference is self._outdated:
+            self._latest = None
 
     def take(self, actor: ManagedActor, result: Played | Clip, now: float) -> Iterator[Event]:
         if isinstance(result, Clip):
@@ -145,8 +153,14 @@ class EvaluatorPool:
     def fail(self, actor: ManagedActor, failure: Failure) -> None:
         """Its games go to the next evaluator that is free."""
         if actor in self._out:
-            job, part = self._out.pop(actor)
-            job.parts.append(part)
+            job, (count, _) = self._out.pop(actor)
+            job.deal_again(count)
+            if (
+                job is self._job
+                and job.failures > MOST_FAILURES * len(self._evaluators)
+                and not self._ending
+            ):
+                self._job = None  # it may be this policy that breaks the env
         self._failures_left -= actor.ready
         actor.fail(failure, least_steps=0)
         if actor is self._evaluators[0]:
@@ -157,8 +171,8 @@ class EvaluatorPool:
 
     def finish(self) -> None:
         """From now on evaluate only what is owed, and then the last weights."""
-        self._ending, self._failures_left = True, FINAL_FAILURES * len(self._evaluators)
-        self._latest = self.pending = None
+        self._ending, self._failures_left = True, MOST_FAILURES * len(self._evaluators)
+        self._latest, self._outdated = None, self.pending
         job = self._job
         if job and job.purpose is Purpose.REGULAR and not (job.reached or self.backlog.asked_for):
             self._job = None

@@ -24,7 +24,7 @@ class Purpose(Enum):
 class Judge:
     def __init__(self, task: Task, settings: RunSettings) -> None:
         self._task, self._settings = task, settings
-        self._highest = -math.inf
+        self._highest, self._worst = -math.inf, math.inf  # of means, and of single games
 
     def seeds(self, policy: State, purpose: Purpose) -> np.random.SeedSequence:
         """For games that no other evaluation of this run has seen."""
@@ -36,7 +36,7 @@ class Judge:
         """`on_reached` is called as soon as the goal is confirmed, so that training can stop.
 
         The highest of many scores is mostly a lucky one. So a policy that may become the best
-        plays as many games again, which have no say in that choice, and those are reported.
+        plays further games, which have no say in that choice, and those are reported.
         """
         episodes = self._settings.eval_episodes
         one_by_one = not self._task.eval_environment.batches_are_cheap
@@ -44,11 +44,13 @@ class Judge:
             games = yield min(episodes, CURVE_EPISODES) if one_by_one else episodes
             return Evaluation(policy, Score.of(games), reached=False)
         goal = None if purpose is Purpose.FINAL else self._settings.stop_return
-        score, reached = yield from trial(episodes, goal, stop_early=one_by_one)
+        score, reached = yield from trial(episodes, goal, one_by_one, self._worst)
+        self._worst = min(self._worst, *(game.total for game in score.games))
         if reached:
             on_reached()
         elif score.mean_return < self._highest:
             return Evaluation(policy, score, reached)
-        self._highest = max(self._highest, score.mean_return)
-        retest = Score.of((yield score.episodes if reached or not one_by_one else episodes))
+        retest = Score.of((yield episodes if one_by_one else score.episodes))
+        # Only now, as an evaluation may be given up. No later policy replaces one that solved.
+        self._highest = math.inf if reached else max(self._highest, score.mean_return)
         return Evaluation(policy, score, reached, retest)

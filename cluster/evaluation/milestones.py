@@ -4,6 +4,7 @@ import itertools
 import logging
 from collections import deque
 from collections.abc import Iterable
+from copy import deepcopy
 
 from rondel.algos.training.learner import Learner, State
 from rondel.cluster.config.settings import RunSettings
@@ -61,7 +62,7 @@ class Backlog:
 
     def add(self, policies: Iterable[State]) -> None:
         waiting = self._waiting
-        waiting.extend(policies)
+        waiting.extend(map(deepcopy, policies))  # a view would pin its report in Ray's store
         while len(waiting) > 1 and len(waiting) * waiting[0]["weights"].nbytes > MOST_WAITING_BYTES:
             waiting.popleft()
             if self.asked_for and not self._warned:

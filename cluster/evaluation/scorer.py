@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from rondel.algos.env_io.vector import LoopBatch
 from rondel.algos.policy.evaluation import EpisodeRunner, Game
 from rondel.algos.policy.policy import Player, Policy
 from rondel.algos.policy.video import Video
@@ -42,9 +43,14 @@ class Scorer:
 
     def film(self, policy: State) -> Clip | None:
         """None if the env cannot draw itself here, which must not harm the run."""
+        alone, batch = self._task.algorithm.envs == 1, self._runner.batch
+        if isinstance(batch, LoopBatch) and "rgb_array" not in batch.first_env.metadata.get(
+            "render_modes", ()
+        ):
+            return None
         self._policy.load(snapshot_of(policy))
         film = Video(self._task.eval_environment, Player(self._policy), policy["env_steps"])
-        with self._runner.closed() if self._task.algorithm.envs == 1 else nullcontext():
+        with self._runner.closed() if alone else nullcontext():
             try:
                 return Clip(
                     policy["env_steps"], film.gif(CLIP_FRAMES, CLIP_SIDE, self._count_frame)

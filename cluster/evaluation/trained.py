@@ -45,7 +45,7 @@ class Trained:
         checkpoint = locations.load(location)
         given = {key: value for key, value in replacements.items() if value is not None}
         if isinstance(given.get("env"), str) and given["env"] != checkpoint.config["env"]:
-            given |= {name: {} for name in KWARGS}  # they were meant for another env
+            given |= {name: {} for name in KWARGS} | {"index_kwarg": None}  # of another env
         keys = CODE_SETTINGS if needs_env else POLICY_SETTINGS
         given = overrides(location, checkpoint.config, given, trust, keys)
         config = Config.of(checkpoint.config | given)

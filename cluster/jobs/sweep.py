@@ -36,7 +36,7 @@ from rondel.cluster.runtime.signals import hangup_as_sigterm
 from rondel.cluster.storage import locations
 from rondel.cluster.storage.atomic import write_atomically
 from rondel.cluster.storage.folder import RunFolder
-from rondel.cluster.storage.init_from import with_shape_of_source
+from rondel.cluster.storage.init_from import shipped_copy, with_shape_of_source
 from rondel.cluster.storage.locations import Location, is_uri
 
 log = logging.getLogger("rondel")
@@ -91,6 +91,7 @@ class CandidateResult(NamedTuple):
     def rank_key(self, ranking: Ranking) -> tuple[bool, float]:
         """A candidate with a failed or lost seed ranks below all that have none."""
         complete = set(self.statuses) <= {"finished", "stopped"}
+        complete &= len(self.scores) == len(self.statuses)
         return complete, -math.inf if self.mean is None else ranking.sign * self.mean
 
 
@@ -100,8 +101,8 @@ def candidates(base: Config, grid: Mapping[str, Sequence[Any]], seeds: int) -> l
         raise RondelError(f"that makes {count:,} trials, and the limit is {MOST_TRIALS:,}")
     if fixed := {"algorithm", "seed", "env", "tuned", "workers", *LIMITS} & grid.keys():
         raise RondelError(f"{', '.join(sorted(fixed))} must be the same for all candidates")
-    if base.run.init_from and not is_uri(base.run.init_from):
-        base = base.with_run(init_from=str(locations.local_path(base.run.init_from).absolute()))
+    if (source := base.run.init_from) and not (is_uri(source) or shipped_copy(source).exists()):
+        base = base.with_run(init_from=str(locations.local_path(source).absolute()))
     result = []
     for values in itertools.product(*grid.values()):
         choices = dict(zip(grid, values, strict=True))
@@ -147,8 +148,11 @@ def sweep(
         results.sort(key=lambda result: result.rank_key(ranking), reverse=True)
         if not results[0].returns:
             raise RondelError(f"no trial got as far as an evaluation; see {open_run.location}")
-        if ranking.key and not results[0].scores:
-            raise RondelError(f"{missing_key(ranking.key)}; the trials are in {open_run.location}")
+        if ranking.key and not any(result.scores for result in results):
+            raise RondelError(
+                f"{missing_key(ranking.key)}. `rondel compare` ranks the trials in "
+                f"{open_run.location} by their return"
+            )
         rows = [result._asdict() | {"mean": result.mean} for result in results]
         write_atomically(root / "ranking.json", json.dumps(rows, indent=2).encode())
         winner = entries[results[0].number].config.with_run(seed=None, workers=workers)

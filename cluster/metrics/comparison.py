@@ -2,6 +2,7 @@
 
 import logging
 import os
+import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ import numpy as np
 
 from rondel.algos.core.errors import RondelError
 from rondel.cluster.config.redaction import redact
-from rondel.cluster.config.settings import KWARGS
+from rondel.cluster.config.settings import ARGUMENTS
 from rondel.cluster.storage import locations
 from rondel.cluster.storage.folder import RunFolder
 from rondel.cluster.storage.tables import SECONDS, STEPS
@@ -58,8 +59,9 @@ def mean_and_interval(values: np.ndarray) -> tuple[np.ndarray, ...]:
 
 def compare(places: Iterable[str], tag: str = RETURN) -> list[Group]:
     """`places` are run folders, or folders with runs anywhere in them. `tag` is the score."""
-    found = dict.fromkeys(location for place in places for location in _runs_in(place))
-    runs = [run for location in found if (run := _read(location, tag))]
+    with tempfile.TemporaryDirectory() as copies:
+        found = dict(pair for place in places for pair in _runs_in(place, Path(copies)))
+        runs = [run for folder, name in found.items() if (run := _read(folder, name, tag))]
     if not runs:
         raise RondelError(f"none of the runs has an evaluation with {tag}")
     names, grouped = _differing(runs), defaultdict(list)
@@ -72,23 +74,26 @@ def compare(places: Iterable[str], tag: str = RETURN) -> list[Group]:
     ]
 
 
-def _runs_in(place: str) -> list[str]:
+def _runs_in(place: str, copies: Path) -> list[tuple[Path, str]]:
+    """Each run's folder on this machine, and its name for the user."""
+    root, runs = locations.local_path(place), []
     if locations.is_uri(place):
-        return [place]
-    runs = []
-    for folder, inner, _ in os.walk(locations.local_path(place)):
+        from rondel.cluster.storage.object_store import ObjectStore
+
+        root = copies / str(hash(place))
+        ObjectStore(place).download(root, lambda name: ".npz" in name or "tfevents" in name)
+    for folder, inner, _ in os.walk(root):
         inner.sort()
         if RunFolder(Path(folder)).checkpoints():
-            runs.append(os.path.realpath(folder))
+            runs.append((Path(folder).resolve(), folder.replace(str(root), place, 1)))
             inner.clear()
     if not runs:
         raise RondelError(f"there is no run in {place}")
     return runs
 
 
-def _read(location: str, tag: str) -> Run | None:
-    checkpoint = locations.load(location)
-    folder = None if locations.is_uri(location) else Path(location)
+def _read(folder: Path, location: str, tag: str) -> Run | None:
+    checkpoint = RunFolder(folder).load()
     table = Curves(checkpoint, folder).progress
     if not (scored := ~np.isnan(table[tag])).any():
         log.warning(f"{location} has no {tag}, and is left out")
@@ -100,7 +105,7 @@ def _read(location: str, tag: str) -> Run | None:
     }
     config = checkpoint.config
     settings = dict(_flat({key: value for key, value in config.items() if key not in IGNORED}))
-    return Run(settings, [*map(config.get, KWARGS)], curve, checkpoint.history.best_eval_return)
+    return Run(settings, [*map(config.get, ARGUMENTS)], curve, checkpoint.history.best_eval_return)
 
 
 def _flat(settings: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -22,6 +22,7 @@ log = logging.getLogger("rondel")
 
 MOST_NON_FINITE = 100  # in a row
 MOST_WORKER_CURVES = 32
+KEY_PATIENCE_SECONDS = 10  # before the user hears of an info key that no game has had
 
 
 @dataclass
@@ -55,6 +56,8 @@ class Recorder:
         self._history = history = checkpoint.history
         self._launched, self._watch = launched - history.wall_seconds, watch
         self._earlier = replace(history)
+        if checkpoint.state and not checkpoint.tables:
+            folder.set_users_tables_aside()
         self._curves = Curves(checkpoint, folder.path)
         self._events = EventLog(folder.path)
         # Also for a new run, because TensorBoard ignores the first such mark that it reads.
@@ -114,6 +117,8 @@ class Recorder:
         return summary
 
     def close(self, summary: dict[str, Any]) -> None:
+        if self._progress.evaluated_steps:
+            self._warn_of_unseen_keys()
         scores = ("best_eval_return", "last_eval_return", "steps_per_second")
         final = {f"final/{key}": summary[key] for key in scores if summary[key] is not None}
         self._events.scalars(summary["env_steps"], final)
@@ -152,7 +157,6 @@ class Recorder:
             "time/fps": sum(speeds.values()),
         }
         self._curves.add_report(state["env_steps"], time.monotonic() - self._launched, scalars)
-        self._unseen_keys -= {key for key in self._unseen_keys if info_tag(key) in scalars}
         for slot in metrics.steps:
             if slot < MOST_WORKER_CURVES:
                 scalars[f"workers/{slot:02}_fps"] = speeds[slot]
@@ -192,13 +196,17 @@ class Recorder:
         scalars |= {"eval/cut_episodes": score.cut_episodes} if history.eval_games_cut else {}
         history.last_eval_info = score.info
         scalars |= {info_tag(key, evaluation=True): mean for key, mean in score.info.items()}
-        for key in sorted(self._unseen_keys - score.info.keys()):
-            log.warning(missing_key(key))
-        self._unseen_keys = set()
+        self._unseen_keys -= score.info.keys()
+        if self._progress.seconds > KEY_PATIENCE_SECONDS:
+            self._warn_of_unseen_keys()
         steps = self._progress.evaluated_steps = evaluation.policy["env_steps"]
         self._events.scalars(steps, scalars)
         self._curves.add_evaluation(steps, time.monotonic() - self._launched, scalars, score.games)
         self._progress.scalars |= scalars
+
+    def _warn_of_unseen_keys(self) -> None:
+        while self._unseen_keys:
+            log.warning(missing_key(self._unseen_keys.pop()))
 
     def _is_best(self, evaluation: Evaluation) -> bool:
         """The highest score wins, until a policy reaches the goal.

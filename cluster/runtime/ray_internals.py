@@ -36,7 +36,7 @@ def usable_cpus() -> float:
     return float(utils.get_num_cpus(override_docker_cpu_warning=True))
 
 
-def free_resources_by_node() -> dict[str, dict[str, float]]:
+def free_resources_by_node() -> dict[str | None, dict[str, float]]:
     """What no task or actor holds, for each live node's id."""
     return dict(state.available_resources_per_node())
 

@@ -4,6 +4,7 @@ import os
 import socket
 from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
@@ -33,7 +34,7 @@ def free_resources() -> dict[str | None, dict[str, float]]:
         return {None: ray.available_resources()}
     from .ray_internals import free_resources_by_node
 
-    return {**free_resources_by_node()}
+    return free_resources_by_node()
 
 
 def is_connected_to(address: str) -> bool:
@@ -52,5 +53,5 @@ def logs_folder() -> str:
     """Of the Ray that this process is connected to, on this node."""
     import ray
 
-    context = ray.init(ignore_reinit_error=True, configure_logging=False)
+    context: Any = ray.init(ignore_reinit_error=True, configure_logging=False)
     return f"{context.address_info['session_dir']}/logs"

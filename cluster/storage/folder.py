@@ -99,6 +99,14 @@ class RunFolder:
         for name, table in tables.items():
             write_atomically(self.path / f"{name}.csv", table.csv())
 
+    def set_users_tables_aside(self) -> None:
+        """Older releases wrote no CSV files, so in their runs any of these names is the user's."""
+        for path in (self.path / f"{name}.csv" for name in (PROGRESS, EVALUATIONS)):
+            if path.exists():
+                names = (path.with_suffix(".earlier" * n + ".csv") for n in count(1))
+                kept = path.rename(next(name for name in names if not name.exists()))
+                log.warning(f"{path.name} is now Rondel's own; yours is kept as {kept.name}")
+
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_atomically(self.summary, json.dumps(summary, indent=2, allow_nan=False).encode())
 

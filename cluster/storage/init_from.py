@@ -1,5 +1,7 @@
 """Starts a new run from another's best policy."""
 
+import hashlib
+from pathlib import Path
 from typing import Any
 
 from rondel.algos.core.errors import RondelError
@@ -22,11 +24,20 @@ SAME_NETWORKS = {"a3c", "ppo"}
 MOST_INHERITED_STEPS = 100_000
 
 
+def shipped_copy(location: str) -> Path:
+    """Where a job finds a run from its submitter's machine, within its working directory."""
+    return Path(f"rondel-init-from-{hashlib.sha256(location.encode()).hexdigest()[:16]}")
+
+
+def _load(location: str) -> Checkpoint:
+    return locations.load(copy if (copy := shipped_copy(location)).exists() else location)
+
+
 def with_shape_of_source(config: Config) -> Config:
     """`config`, with the source run's network wherever it has not been given another."""
     if not (location := config.run.init_from):
         return config
-    source, own = locations.load(location).config, config.values()
+    source, own = _load(location).config, config.values()
     names = source["algorithm"], config.name
     if names[0] != names[1] and not {*names} <= SAME_NETWORKS and ":" not in "".join(names):
         raise RondelError(
@@ -34,7 +45,7 @@ def with_shape_of_source(config: Config) -> Config:
             f"name {names[0]} as the learner"
         )
     taken: dict[str, Any] = {key: source[key] for key in SHAPE if key in source and key in own}
-    for key in [key for key in taken if config.given is None or key in config.given]:
+    for key in [key for key in taken if config.given is None or key in config.given - config.tuned]:
         if taken.pop(key) != own[key] and key != "network":  # whose class may have moved
             raise RondelError(
                 f"init_from needs the {key} of {location}, {source[key]}, not {own[key]}"
@@ -52,12 +63,15 @@ def with_shape_of_source(config: Config) -> Config:
 
 def initial_state(location: str, task: Task) -> State:
     """That of a learner with the source's best weights and normalisation, and nothing else."""
-    source: Checkpoint = locations.load(location)
+    source = _load(location)
     problem = f"the env's spaces are not those that {location} learned in"
     check_same_spaces(Spaces.described(source.spaces), task.spaces, problem, to_learn=True)
     snapshot = snapshot_of(source.best or policy_of(source.state))
     Policy(task.algorithm, task.spaces, task.seed).load(snapshot)  # checks that they fit
-    learner, known = Learner(task.learner_spec(), snapshot.weights), statistics_of(source.state)
+    learner, known = (
+        Learner(task.learner_spec(), snapshot.weights),
+        statistics_of(source.state | source.best),
+    )
     learner.scaling = snapshot.scaling
     learner.statistics = known._replace(
         observations=_discounted(known.observations), rewards=_discounted(known.rewards)

@@ -60,8 +60,9 @@ def _settings_from_2(settings: Values) -> None:
         settings["aggregate"] = None
     settings.setdefault("activation", "relu")
     native = settings.get("native", True) and not settings.get("atari")
-    by_ales_vector_env = native and "ALE/" in str(settings.get("env"))
-    as_it_was = {
+    singly = {"obs_type", "mode", "difficulty"} & {*(settings.get("env_kwargs") or ())}
+    by_ales_vector_env = native and not singly and "ALE/" in str(settings.get("env"))
+    as_it_was: Values = {
         "wrappers": [],
         "index_kwarg": None,
         "masks": False,

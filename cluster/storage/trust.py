@@ -20,7 +20,7 @@ import gymnasium
 
 from rondel.algos.core.errors import RondelError
 from rondel.cluster.config.redaction import redact
-from rondel.cluster.config.settings import KWARGS
+from rondel.cluster.config.settings import ARGUMENTS, KWARGS
 from rondel.cluster.config.yaml_files import dump
 
 from .locations import Location, is_uri, job_id, local_path
@@ -91,7 +91,7 @@ class Trust:
             lines = "".join(f"\n  {key}: {stored[key]!r}" for key in unknown)
             raise RondelError(
                 f"the run in {location} names code or arguments that you have not used on this "
-                f"machine before:{redact(lines, [*map(stored.get, KWARGS)])}\n"
+                f"machine before:{redact(lines, [*map(stored.get, ARGUMENTS)])}\n"
                 "Opening it would import and call them, which can do anything that you can. "
                 f"{HOW_TO_ALLOW}. That is needed only once"
             )

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--metric", metavar="KEY", help="one of the info keys, in place of the return"
     )
+    parser.add_argument("--lowest", action="store_true", help="put the lowest first")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -34,7 +35,10 @@ def run(arguments: argparse.Namespace) -> None:
         require("plot", "matplotlib")
     key = arguments.metric
     groups = compare(arguments.folders, info_tag(key, evaluation=True) if key else RETURN)
-    groups.sort(key=lambda group: -sum(r.curve["score"][-1] for r in group.runs) / len(group.runs))
+    sign = 1 if arguments.lowest else -1
+    groups.sort(
+        key=lambda group: sign * sum(r.curve["score"][-1] for r in group.runs) / len(group.runs)
+    )
     print(table([_row(group, key) for group in groups]))
     print(
         "Means over runs, with 95% bootstrap intervals. With under five runs those are too narrow."

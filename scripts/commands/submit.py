@@ -17,7 +17,7 @@ from rondel.scripts.ui.tensorboard import tensorboard
 
 from .sweep import parse_grid, print_winner
 
-SHIPPED_CONFIG, SHIPPED_RUN = "rondel-config.yaml", "rondel-init-from"
+SHIPPED_CONFIG = "rondel-config.yaml"
 
 Files = dict[str, str | bytes]
 
@@ -96,6 +96,7 @@ def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], Fil
     from rondel.cluster.jobs.sweep import candidates
     from rondel.cluster.storage import locations, stored_settings, trust
     from rondel.cluster.storage.folder import RunFolder
+    from rondel.cluster.storage.init_from import shipped_copy
     from rondel.cluster.storage.locations import is_uri
     from rondel.cluster.storage.object_store import refuse_secrets
     from rondel.scripts.main import parse
@@ -119,15 +120,17 @@ def _checked_command(words: list[str], out: Path | None) -> tuple[list[str], Fil
         return words, files | {trust.SHIPPED_DIGESTS: "\n".join(trust.digests(named))}
     config = flags.given_config(inner)
     if (source := config.run.init_from) and RunFolder(Path(source).expanduser()).checkpoints():
-        files[f"{SHIPPED_RUN}/checkpoints/{1:09}.npz"] = locations.load(source).encode()
-        words = [*words, "--init-from", SHIPPED_RUN]
+        files[f"{shipped_copy(source)}/checkpoints/{1:09}.npz"] = locations.load(source).encode()
     elif source:  # it is on the cluster or in a store, and the job will check it
         if is_uri(source):
             refuse_secrets(source)
         config = config.with_run(init_from=None)
     # The job's mirror is the user's own run, so it must open without --trust.
+    digests = set()
     for candidate in candidates(config, parse_grid(getattr(inner, "grid", [])), seeds=1):
         trust.remember(candidate.config.values())
+        digests.update(trust.digests(candidate.config.values()))
+    files[trust.SHIPPED_DIGESTS] = "\n".join(digests)
     if not inner.config:
         return words, files
     text = yaml_files.dump(yaml_files.read(inner.config))
@@ -148,4 +151,9 @@ def _without_env_kwargs(words: list[str], inner: argparse.Namespace) -> tuple[li
             if flag not in (before, word.partition("=")[0])
         ]
         words.append(f"{flag}=@{file}")
+    for number, word in enumerate(vars(inner).get(f"{flags.PREFIX}wrappers", ())):
+        if isinstance(wrapper := given["wrappers"][number], dict):
+            files[file := f"rondel-wrapper-{number}.yaml"] = yaml_files.dump(wrapper)
+            forms = {word: f"@{file}", f"--wrappers={word}": f"--wrappers=@{file}"}
+            words = [forms.get(other, other) for other in words]
     return words, files

@@ -3,6 +3,7 @@
 import io
 import textwrap
 from collections.abc import Sequence
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -18,7 +19,7 @@ FORMATS = "png", "pdf", "svg"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 LINES = "-", "--", ":"
-STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
+STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}
 
 
 def plot(groups: Sequence[Group], score: str, format_: str) -> bytes:
@@ -49,7 +50,7 @@ def plot(groups: Sequence[Group], score: str, format_: str) -> bytes:
         envs = {run.settings["env"] for group in shown for run in group.runs}
         title = printable(*envs) + ": " if len(envs) == 1 else ""
         some = (
-            f", for the best {len(shown)} of {len(groups)} groups"
+            f", for the first {len(shown)} of {len(groups)} groups"
             if len(shown) < len(groups)
             else ""
         )

@@ -3,13 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 from pytest import approx
 
 from rondel import RondelError
 from rondel.algos import algorithms
 from rondel.algos.dqn import q_values
 from rondel.algos.env_io.actions import ILLEGAL, Choices
+from rondel.algos.env_io.info import checked_masks
+from rondel.algos.env_io.spaces import Spaces
 from rondel.algos.policy.evaluation import EpisodeRunner
 from rondel.algos.rollout.exploration import EpsilonGreedy
 from tests.algos.test_learning import QUICK
@@ -97,3 +99,12 @@ def test_a_state_with_no_legal_action_is_named():
 def test_masks_can_be_turned_off():
     with pytest.raises(AssertionError, match="an illegal move"):
         simulate(task_for(env="applied:Menu()", masks=False), 100)
+
+
+def test_a_nested_mask_follows_the_action_space_and_one_in_another_order_is_refused():
+    actions = Dict({"kind": Discrete(2), "amount": Discrete(3), "force": Box(0, 1)})
+    spaces = Spaces(Discrete(2), actions, "separate")
+    for given in ({"kind": [0, 1], "amount": [1, 0, 0]}, ([1, 0, 0], None, [0, 1])):
+        assert checked_masks([given], spaces).tolist() == [[1, 0, 0, 0, 1]]
+    with pytest.raises(RondelError, match=r"parts of \[2, 3\] entries"):
+        checked_masks([([0, 1], [1, 0, 0])], spaces)

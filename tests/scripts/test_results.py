@@ -106,7 +106,7 @@ def test_users_metrics_reach_tensorboard_the_tables_and_eval(cli, env, kwargs):
 
 def test_a_missing_or_non_numeric_key_is_named(cli):
     train = ["train", "--env", "applied:Scored()", "--no-ray", "--steps", "10", "--info-keys"]
-    assert "info_keys has 'price', but no episode" in cli(*train, "price", "cost")
+    assert "ended with a finite number in info['price']" in cli(*train, "price", "cost")
     refusal = cli(*train, "cost", "--env-kwargs", "{cost: high}", status=1)
     assert "info['cost'] must be one number, not a str" in refusal
 
@@ -193,7 +193,9 @@ def test_a_run_of_an_earlier_release_is_compared_and_resumed_with_its_curves(cli
     shutil.copytree(HERE / "cluster/storage/format-2/a3c", "old")
     before = [step for step, _ in curve("old", "eval/mean_reward")]
     assert "| a3c" in cli("compare", "old")
+    Path("old/progress.csv").write_text("my own")
     rondel.resume("old", steps=summary("old")["env_steps"] + 1, trust=True)
+    assert Path("old/progress.earlier.csv").read_text() == "my own"
     assert set(before) < {int(row["env_steps"]) for row in rows("old/progress.csv")}
 
 

@@ -34,7 +34,7 @@ def play(
     """
     curve: list[list[float]] = []
     result: dict[str, Any] = {"curve": curve, "solved": None}
-    steps, times, policies, watched = [], [], [], []
+    steps, times, policies, watched = [], [], [], list[Progress]()
 
     def watch(progress: Progress) -> None:
         steps.append(progress.env_steps)

@@ -70,3 +70,9 @@ def test_stopping_early_confirms_a_doubtful_policy_no_more_often(mean):
 
 def test_a_clear_answer_takes_few_games():
     assert confirmations(2, stop_early=True) == (1, 20 + 60)
+
+
+@pytest.mark.parametrize(("goal", "games"), [(500, 200), (495, 120), (475, 60)])
+def test_equal_returns_pass_early_only_with_room_for_a_rare_failure(goal, games):
+    score, reached = answered(trial(20, goal, True, worst=10), lambda n: [Game(500, 1)] * n)
+    assert reached and score.episodes == games

@@ -153,3 +153,11 @@ def test_the_noise_scale_of_gradients_with_known_noise(count):
         total = rng.normal(1, 6**0.5, (count, 1000)).sum(0)
         noise.add(n % 2, total, total @ total, count, count / 2)
     assert noise.estimate == approx(3, rel=0.1)
+
+
+def test_merged_pushes_that_overshoot_make_as_many_updates():
+    learner = learner_for()
+    for sequence in range(8):
+        node = [push([1, 1, 1], sequence, learner.counters.updates, slot) for slot in range(3)]
+        learner.receive(*merge([one._replace(share=1 / 4) for one in node]), workers=6)
+    assert (learner.counters.applied, learner.counters.updates) == (24, 6)

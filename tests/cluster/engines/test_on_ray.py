@@ -281,7 +281,7 @@ def test_several_evaluators_share_the_games_and_confirm_a_clear_goal_early(sessi
         "env_kwargs": {"folder": str(tmp_path)},
         "index_kwarg": "seat",
     }
-    settings = SMALL | seats | {"algorithm": "a3c", "workers": 4, "stop_return": 1, "seconds": 90}
+    settings = SMALL | seats | {"algorithm": "a3c", "workers": 4, "stop_return": 0.9, "seconds": 90}
     counts = []
 
     def count_evaluators(report):

@@ -1,0 +1,75 @@
+"""The path for pictures, and Atari's protocol."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box
+from PIL import Image
+from pytest import approx
+
+from rondel.algos.env_io.observations import Observations
+from rondel.algos.networks.autograd import cpu_has_bfloat16
+from rondel.algos.networks.normalizer import Moments, Scaling, pixel_scaling
+from rondel.algos.rollout.replay import Frames, Replay
+from rondel.algos.rollout.returns import Transitions
+from rondel.algos.training.simulation import Simulation
+from tests.algos.training.test_gradient_source import source_for
+from tests.support import task_for
+
+
+def test_what_never_moves_becomes_zero():
+    """One of the two pixels has a spread of 50, so their typical one is 50 / √2."""
+    units, center = pixel_scaling(Moments.of(np.array([[90, 0], [90, 100]])), np.array([100]), [2])
+    scaling = Scaling(None, None, 0, 1, units, torch.tensor(center))
+    assert scaling.scale_images([torch.tensor([[90.0, 100]])])[0][0].tolist() == approx([0, 2**0.5])
+
+
+def test_replay_holds_each_frame_once_and_gives_back_the_same_stacks():
+    rng, layout = np.random.default_rng(0), Observations(Box(0, 255, (4, 64, 64), np.uint8))
+    frames = rng.integers(256, size=(3007, 64 * 64), dtype=np.uint8)
+
+    def stacks(steps):
+        return frames[steps[:, None] + np.arange(4)].reshape(len(steps), -1)
+
+    tracemalloc.start()
+    replay = Replay(3000, rng, Frames(layout))
+    for steps in np.arange(3000).reshape(-1, 10):
+        replay.add(Transitions(stacks(steps), steps, steps, steps, stacks(steps + 3)))
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.2 * frames.nbytes
+    batch = replay.sample(50)[0]
+    np.testing.assert_equal(batch[::4], [stacks(batch.actions), stacks(batch.actions + 3)])
+
+
+@pytest.mark.skipif(not cpu_has_bfloat16(), reason="needs a CPU with bfloat16")
+def test_a_gradient_in_bfloat16_is_close_to_that_in_float32():
+    gradients = []
+    for rough in (True, False):
+        source, snapshot = source_for(task_for(env_kwargs={"view": "nested"}, bfloat16=rough))
+        gradients.append(source.compute(snapshot).gradient.vector)
+    assert 0 < np.linalg.norm(gradients[0] - gradients[1]) < 0.1 * np.linalg.norm(gradients[1])
+
+
+@pytest.mark.parametrize("settings", [{}, {"wrappers": ["gymnasium:Wrapper"]}])
+def test_atari_learns_from_clipped_rewards_and_lives_but_reports_the_score(settings):
+    task = task_for(env="ALE/SpaceInvaders-v5", envs=1, rollout=1200, **settings)
+    simulation = Simulation(task, 1)
+    source = simulation.sources[0]
+    source.load(simulation.learner.snapshot())
+    rollout = source.agent.collect(lambda _: np.ones((1, 1), int), 1200, 0.9)
+    end = rollout.ended.argmax() + 1
+    assert rollout.rewards.max() == 1 and (rollout.discounts[:end] == 0).sum() == 3
+    score, _ = source._experience().episodes[0]
+    assert score == rollout.scores[:end].sum() >= 5 * rollout.rewards[:end].sum() > 0
+
+
+def test_the_atari_game_that_is_drawn_is_the_one_that_is_played():
+    with task_for(env="ALE/Pong-v5").environment.make(render_mode="rgb_array") as env:
+        env.reset(seed=0)
+        for action in np.random.default_rng(0).integers(6, size=300):
+            seen = env.step(action)[0]
+        grey = Image.fromarray(env.render()).convert("L").resize((64, 64), Image.Resampling.BOX)
+    assert np.abs(np.array(grey, float) - seen[-1]).max() < 45
