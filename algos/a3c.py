@@ -116,7 +116,7 @@ class A3C(Algorithm):
     normalize_advantages: bool = setting(True, "Centre and scale each batch's advantages.")
     advantage_envs: Size = setting(
         16,
-        "A worker with fewer envs than this normalises advantages over several of its latest "
+        "A worker with fewer envs than this normalises advantages over the run's latest "
         "rollouts. One env's advantages mostly rise or fall together, which centring would erase.",
     )
     advantage_floor: Weight = setting(
@@ -134,7 +134,6 @@ class A3C(Algorithm):
     )
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
-        recent: list[tuple[float, float]] = []
         while True:
             sampler = self.sampler(agent)
             rollout = agent.collect(
@@ -142,9 +141,7 @@ class A3C(Algorithm):
             )
             values, weights = self.read(flat(rollout.outputs))[0], rollout.weights()
             returns = self.returns(agent, rollout, values)
-            advantages = self.advantages(
-                returns, values, weights, recent, self.rollouts_pooled(agent)
-            )
+            advantages = self.advantages(returns, values, weights, agent)
             advantages *= sampler.weights
             loss = partial(
                 actor_critic_loss,
@@ -196,22 +193,17 @@ class A3C(Algorithm):
         returns: np.ndarray,
         values: np.ndarray,
         weights: np.ndarray,
-        recent: list[tuple[float, float]] | None = None,
-        pooled: int = 1,
+        agent: Agent | None = None,
     ) -> np.ndarray:
-        """Normalised over the last `pooled` calls, whose means and variances `recent` keeps."""
+        """Normalised over this batch, and for an `agent` with few envs, over other workers' too."""
         advantages = returns - values
         if not self.normalize_advantages or np.count_nonzero(weights) < 2:
             return advantages
-        recent, mean = [] if recent is None else recent, weights @ advantages
-        recent[:] = [*recent, (mean, weights @ (advantages - mean) ** 2)][-pooled:]
-        means, variances = np.array(recent).T
-        spread = math.sqrt(variances.mean() + means.var())
-        return (advantages - means.mean()) / (spread + self.advantage_floor + 1e-12)
-
-    def rollouts_pooled(self, agent: Agent) -> int:
-        """Over how many of this worker's latest rollouts advantages are normalised."""
-        return math.ceil(self.advantage_envs / agent.envs.size)
+        moments = np.array([weights @ advantages, weights @ advantages**2])
+        if agent and (share := agent.envs.size / self.advantage_envs) < 1:
+            moments = agent.pool(moments, share)
+        spread = math.sqrt(max(moments[1] - moments[0] ** 2, 0))
+        return (advantages - moments[0]) / (spread + self.advantage_floor + 1e-12)
 
     def sampler(self, agent: Agent) -> PolicySampler:
         """For the next rollout."""

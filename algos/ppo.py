@@ -78,6 +78,10 @@ class PPO(A3C):
         "Steps in each update. If a worker's rollout has fewer, several workers' gradients are "
         "averaged.",
     )
+    fresh_advantages: bool = setting(
+        True,
+        "Work out values again for each pass. Off for images, where that costs a quarter more.",
+    )
     clip_range: Positive = setting(
         0.2, "How far an action's probability may move before its gradient stops, as a share."
     )
@@ -90,13 +94,12 @@ class PPO(A3C):
         sampler = self.sampler(agent)
         rollout = agent.collect(self.player(sampler), self.rollout, self.discount(agent.updates))
         yield Gradient(None, {})  # so that the learner can work out the normalisation first
-        recent: list[tuple[float, float]] = []
         while True:
             played_by, sampler = sampler, self.sampler(agent)
             scores, actions = self.read(flat(rollout.outputs))[1], flat(rollout.actions)
             old_log_probs = agent.spaces.actions.log_prob(scores, actions, played_by.uniform)
             for steps in np.array_split(range(self.rollout), self.epochs):
-                yield from self.one_pass(agent, rollout, played_by, old_log_probs, recent)
+                yield from self.one_pass(agent, rollout, played_by, old_log_probs)
                 agent.play(self.player(sampler), len(steps))
             rollout = agent.take_rollout(self.discount(agent.updates))
 
@@ -106,19 +109,15 @@ class PPO(A3C):
         rollout: Rollout,
         played_by: PolicySampler,
         old_log_probs: np.ndarray,
-        recent: list[tuple[float, float]],
     ) -> Iterator[Gradient]:
-        """A gradient for each minibatch.
-
-        Advantages are worked out again for each pass (Andrychowicz et al., 2021).
-        """
+        """A gradient for each minibatch. Fresh advantages follow Andrychowicz et al. (2021)."""
         actions, real = flat(rollout.actions), rollout.real.ravel()
-        values = self.read(agent.model.predict(rollout.observed()))[0]
+        fresh = self.fresh_advantages
+        values = self.read(
+            agent.model.predict(rollout.observed()) if fresh else flat(rollout.outputs)
+        )[0]
         returns = self.returns(agent, rollout, values)
-        pooled = 1 + self.epochs * (self.rollouts_pooled(agent) - 1)
-        advantages = (
-            self.advantages(returns, values, rollout.weights(), recent, pooled) * played_by.weights
-        )
+        advantages = self.advantages(returns, values, rollout.weights(), agent) * played_by.weights
         metrics = {
             "train/explained_variance": explained_variance(values[real], returns[real]),
             "rollout/exploration_rate": played_by.uniform,
@@ -151,5 +150,5 @@ class PPO(A3C):
         values = super().defaults(spaces)
         values |= {"lr": 1.5e-3, "lr_decay_updates": 5000, "average_share": 0.1}
         if spaces.observations.images:
-            values |= {"lr": 1e-3, "epochs": 3, "minibatch": 256}
+            values |= {"lr": 1e-3, "epochs": 3, "minibatch": 256, "fresh_advantages": False}
         return values

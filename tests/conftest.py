@@ -10,6 +10,7 @@ def pytest_configure():
     paths = [str(HERE / "modules"), os.environ.get("PYTHONPATH")]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 

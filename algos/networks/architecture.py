@@ -30,11 +30,6 @@ class Architecture:
     def outputs(self) -> int:
         return sum(tower.outputs for tower in self.towers) + len(self.free)
 
-    @property
-    def state_width(self) -> int:
-        """Of the recurrent state, which holds that of each tower in turn."""
-        return self.memory * len(self.towers)
-
 
 def split_first(outputs: Any) -> tuple[Any, Any]:
     """The first column [N] of an array or a tensor [N, K], and the others [N, K - 1].

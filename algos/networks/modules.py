@@ -16,6 +16,7 @@ from rondel.algos.env_io.observations import Leaf, Observations, nest
 
 from .architecture import Architecture, Convolutions, Tower
 
+CHANGE_GAIN = 4.0
 # Each layer's filters, kernel and stride.
 LAYERS = {
     "tiny": ((16, 3, 1), (32, 3, 2)),
@@ -29,7 +30,12 @@ class Network(nn.Module):
 
     def __init__(self, architecture: Architecture, observations: Observations) -> None:
         super().__init__()
-        self.observations, self.state_width = observations, architecture.state_width
+        self.observations = observations
+        # The state holds that of each tower's GRU, and then the last step's Box inputs.
+        self._state_parts = [architecture.memory] * len(architecture.towers) + [
+            observations.measured
+        ]
+        self.state_width = sum(self._state_parts) if architecture.memory else 0
         self.free = nn.Parameter(torch.tensor(architecture.free)) if architecture.free else None
         self.towers = nn.ModuleList(
             TowerModule(tower, architecture, observations) for tower in architecture.towers
@@ -46,16 +52,29 @@ class Network(nn.Module):
         """With memory, the N rows are T steps of N / T envs, as `Sequences` describes."""
         pairs = zip(self.observations.images, images, strict=True)
         images = [_channels_first(leaf, image) for leaf, image in pairs]
-        states = [None] * len(self.towers) if state is None else state.chunk(len(self.towers), 1)
-        results = [
-            tower(vectors, images, own, resets)
-            for tower, own in zip(self.towers, states, strict=True)
-        ]
-        parts = [outputs for outputs, _ in results]
+        if state is None or resets is None:
+            parts = [tower(vectors, images)[0] for tower in self.towers]
+        else:
+            *states, before = state.split(self._state_parts, 1)
+            changes, last = _changes(vectors[:, : before.shape[1]], before, resets)
+            recurrent = zip(self.towers, states, strict=True)
+            results = [tower(vectors, images, changes, own, resets) for tower, own in recurrent]
+            parts = [outputs for outputs, _ in results]
+            state = torch.cat([*(after for _, after in results), last], 1)
         if self.free is not None:
             parts.append(self.free.expand(parts[0].shape[0], -1))
-        outputs = torch.cat(parts, 1) if len(parts) > 1 else parts[0]
-        return outputs, None if state is None else torch.cat([after for _, after in results], 1)
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0], state
+
+
+def _changes(inputs: Tensor, before: Tensor, resets: Tensor) -> tuple[Tensor, Tensor]:
+    """How each of `inputs` [T * N, D] differs from the step before, magnified; and the last ones.
+
+    A GRU is slow to learn small differences by itself, and speeds are just that.
+    """
+    steps = inputs.unflatten(0, (len(resets), -1))
+    kept = steps * ~resets[:, :, None]
+    earlier = torch.cat([before[None], kept[:-1]])
+    return torch.tanh(CHANGE_GAIN * (steps - earlier)).flatten(0, 1), kept[-1]
 
 
 class TowerModule(nn.Module):
@@ -78,18 +97,19 @@ class TowerModule(nn.Module):
         if features.ndim != 2:
             raise RondelError(f"a network must return [batch, features], not {features.shape}")
         width, memory = features.shape[1], architecture.memory
-        self.memory = Memory(width, memory, tower.activation) if memory else None
+        self.memory = (
+            Memory(width + observations.measured, memory, tower.activation) if memory else None
+        )
         self.head = _initialised(nn.Linear(memory or width, tower.outputs), 0.01)
 
     def forward(
-        self, vectors: Tensor, images: Sequence[Tensor], state: Tensor | None, resets: Tensor | None
+        self, vectors: Tensor, images: Sequence[Tensor], *recurrent: Tensor
     ) -> tuple[Tensor, Tensor | None]:
         # Images in bfloat16 ask for the trunk to run in it. What follows needs more precision.
         rough = bool(images) and images[0].dtype == torch.bfloat16
         with torch.autocast("cpu") if rough else nullcontext():
             features = self.trunk(vectors, images).float()
-        if self.memory:
-            features, state = self.memory(features, state, resets)
+        features, state = self.memory(features, *recurrent) if self.memory else (features, None)
         return self.head(features), state
 
 
@@ -104,7 +124,10 @@ class Memory(nn.Module):
                 nn.init.orthogonal_(gate)
         self.layer = _initialised(nn.Linear(inputs + width, width))
 
-    def forward(self, features: Tensor, state: Tensor, resets: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, changes: Tensor, state: Tensor, resets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        features = torch.cat([features, changes], 1)
         recalled, kept = [], (~resets)[:, :, None].to(state.dtype)
         for seen, keep in zip(features.unflatten(0, (len(resets), -1)), kept, strict=True):
             recalled.append(self.gru(seen, state))

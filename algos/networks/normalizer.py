@@ -83,16 +83,17 @@ class Scaling(NamedTuple):
         return scaled.clip(-CLIP, CLIP)
 
     def scale_images(self, images: list[Any]) -> list[Any]:
-        """Normalise a tensor of pixel values for each image."""
-        scaled, start = [], 0
+        """Normalise a float tensor of pixel values for each image, in place, as they are large."""
+        start, reach = 0, 2 / LEAST_PIXEL_UNIT if len(self.pixel_center) else CLIP
         for image, peak in zip(images, self.peaks, strict=True):
             if len(self.pixel_center):
-                end = start + math.prod(image.shape[1:])
-                image, start = image - self.pixel_center[start:end].view(image.shape[1:]), end
-            image = image / float(peak)
-            reach = 1 / LEAST_PIXEL_UNIT if len(self.pixel_center) else CLIP
-            scaled.append(image.clamp(-reach, reach) if float(peak) * reach < 255 else image)
-        return scaled
+                center = self.pixel_center[start : start + math.prod(image.shape[1:])]
+                image -= center.view(image.shape[1:])
+                start += len(center)
+            image *= 1 / float(peak)
+            if float(peak) * reach < 255:
+                image.clamp_(-reach, reach)
+        return images
 
 
 def pixel_scaling(

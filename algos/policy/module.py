@@ -63,7 +63,9 @@ class PolicyModule(nn.Module):
             parts.append(tensors[len(layout.leaves)])
         blank = self.center.new_zeros(tensors[0].shape[0], 0)
         vectors = torch.cat([part.float() for part in parts], 1) if parts else blank
-        images = scaling.scale_images([given[leaf.path].float() for leaf in layout.images])
+        images = scaling.scale_images(
+            [given[leaf.path].to(torch.float32, copy=True) for leaf in layout.images]
+        )
         state = tensors[-1] if self.network.state_width else None
         resets = blank.new_zeros(1, blank.shape[0], dtype=torch.bool)
         scaled = scaling.apply(vectors) if parts else blank

@@ -28,6 +28,8 @@ class Agent:
     env_steps = 0  # of all workers
     workers = 1  # in the run
     clips_rewards = False
+    pooled: np.ndarray | None = None  # from the learner, for `pool`
+    to_pool: tuple[np.ndarray, float] | None = None  # and for the learner
     env_seconds = 0.0  # spent in the envs since the learner was last told
     # Whether the latest rollout, like nearly all before, had equal rewards and no termination.
     without_signal = False
@@ -45,6 +47,11 @@ class Agent:
     @property
     def scaling(self) -> Scaling:
         return self.model.scaling
+
+    def pool(self, values: np.ndarray, share: float) -> np.ndarray:
+        """The mean of what all workers have lately passed here, in which `values` has `share`."""
+        self.to_pool = values, share
+        return values if self.pooled is None else self.pooled + share * (values - self.pooled)
 
     def collect(self, player: Player, steps: int, discount: float) -> Rollout:
         """Play `steps` steps in each env, and return them."""

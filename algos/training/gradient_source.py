@@ -83,12 +83,15 @@ class GradientSource:
         share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * len(vectors)
         seconds = time.perf_counter() - began
         self._busy_seconds += seconds
-        seen = self._experience()
-        return Push(self.worker_id, self.sequence, *versions, gradient, seen, share, seconds)
+        seen, to_pool, self.agent.to_pool = self._experience(), self.agent.to_pool, None
+        return Push(
+            self.worker_id, self.sequence, *versions, gradient, seen, share, seconds, to_pool
+        )
 
     def load(self, snapshot: Snapshot) -> None:
         agent, self.snapshot = self.agent, snapshot
         agent.updates, agent.env_steps = snapshot.version, snapshot.env_steps
+        agent.pooled = snapshot.pooled
         agent.model.load(snapshot.weights, snapshot.scaling)
         if snapshot.target is not None:
             agent.target.load(snapshot.target, snapshot.scaling)

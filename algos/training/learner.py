@@ -61,6 +61,7 @@ class Learner:
         self._pending: list[Push] = []
         self._pending_square = 0.0  # the squared norm of the last of them
         self._surplus = 0
+        self._pooled: np.ndarray | None = None
         self._noise_scale = NoiseScale()
         self._latest: dict[int, tuple[int, int]] = {}  # by slot: the newest (instance, sequence)
 
@@ -75,6 +76,7 @@ class Learner:
             self.scaling,
             counters.target_version,
             self.target if needed else None,
+            self._pooled,
         )
 
     def receive(self, push: Push, workers: int) -> None:
@@ -188,6 +190,9 @@ class Learner:
             self._pending.append(push)
             self._pending_square = square
             self.metrics.staleness.update(ages)
+            for values, share in filter(None, (part.to_pool for part in parts)):
+                before = values if self._pooled is None else self._pooled
+                self._pooled = before + share * (values - before)
             batch = sum(part.share or 1 for part in parts)
             self._noise_scale.add(push.worker_id.slot, vector, square, len(parts), batch)
 

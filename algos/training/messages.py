@@ -28,6 +28,7 @@ class Snapshot(NamedTuple):
     scaling: Scaling
     target_version: int = 0
     target: np.ndarray | None = None  # left out for a worker that has this version already
+    pooled: np.ndarray | None = None  # see `Agent.pool`
 
 
 class Experience(NamedTuple):
@@ -53,6 +54,7 @@ class Push(NamedTuple):
     experience: Experience | None
     share: float | None = None  # of a usual update's batch; None if the user fixed a worker's envs
     seconds: float = 0.0  # that it took to compute
+    to_pool: tuple[np.ndarray, float] | None = None
     merged: tuple[Push, ...] = ()  # other workers' pushes, whose gradients are added into this one
 
     @property

@@ -22,12 +22,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 CHECK_SECONDS, STALL_SECONDS = 1.0, 10
-LARGE_BYTES = 100_000
+LARGE_BYTES = 1_000_000
 HEADER = struct.Struct("QQ")  # a part's size, and how many parts follow it
 
-# A pickle, and then its large arrays as raw bytes, which neither end has to copy. Ray also passes
-# this on far faster than it would the objects.
-Message = list[Any]
+# A pickle, which Ray passes on far faster than it would the objects. Or a list of a pickle and its
+# large arrays as raw bytes, which neither end then has to copy.
+Message = bytes | list[Any]
 
 
 def encode(value: Any) -> Message:
@@ -38,11 +38,17 @@ def encode(value: Any) -> Message:
             large.append(np.frombuffer(buffer.raw(), np.uint8))
         return small
 
-    return [pickle.dumps(value, 5, buffer_callback=is_small), *large]
+    first = pickle.dumps(value, 5, buffer_callback=is_small)
+    return [first, *large] if large else first
 
 
 def decode(message: Message) -> Any:
-    return pickle.loads(message[0], buffers=message[1:])
+    first, *large = _parts(message)
+    return pickle.loads(first, buffers=large)
+
+
+def _parts(message: Message) -> list[Any]:
+    return message if isinstance(message, list) else [message]
 
 
 class Address(NamedTuple):
@@ -129,7 +135,7 @@ def _greet(line: socket.socket, key: bytes, *steps: Callable[[Any, bytes], None]
 
 
 def _send(line: socket.socket, value: Any) -> None:
-    first, *large = encode(value)
+    first, *large = _parts(encode(value))
     line.sendall(HEADER.pack(len(first), len(large)) + first)
     for number, part in enumerate(large, 1):
         line.sendall(HEADER.pack(len(part), len(large) - number))

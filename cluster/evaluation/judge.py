@@ -13,6 +13,7 @@ from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.reports import Evaluation
 
 CURVE_EPISODES = 5
+MOST_GLANCES = 7  # in a row; then comes a full evaluation, which may find a new best policy
 
 
 class Purpose(Enum):
@@ -25,6 +26,7 @@ class Judge:
     def __init__(self, task: Task, settings: RunSettings) -> None:
         self._task, self._settings = task, settings
         self._highest, self._worst = -math.inf, math.inf  # of means, and of single games
+        self._calls = 0
 
     def seeds(self, policy: State, purpose: Purpose) -> np.random.SeedSequence:
         """For games that no other evaluation of this run has seen."""
@@ -44,6 +46,10 @@ class Judge:
             games = yield min(episodes, CURVE_EPISODES) if one_by_one else episodes
             return Evaluation(policy, Score.of(games), reached=False)
         goal = None if purpose is Purpose.FINAL else self._settings.stop_return
+        if goal is not None and one_by_one and self._may_glance():
+            glance = Score.of((yield CURVE_EPISODES))
+            if glance.mean_return + glance.std_return / 2 < goal:
+                return Evaluation(policy, glance, reached=False)
         score, reached = yield from trial(episodes, goal, one_by_one, self._worst)
         self._worst = min(self._worst, *(game.total for game in score.games))
         if reached:
@@ -54,3 +60,9 @@ class Judge:
         # Only now, as an evaluation may be given up. No later policy replaces one that solved.
         self._highest = math.inf if reached else max(self._highest, score.mean_return)
         return Evaluation(policy, score, reached, retest)
+
+    def _may_glance(self) -> bool:
+        """Whether a few games may show first that the goal is still far, to spare the others."""
+        self._calls += 1
+        optional = self._settings.eval_episodes > CURVE_EPISODES and not self._settings.eval_every
+        return optional and bool(self._calls % (MOST_GLANCES + 1))

@@ -8,18 +8,18 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import TransformObservation
 
-WAIT_SECONDS = 0.004
 POSITIONS = {"CartPole-v1": [0, 2], "Pendulum-v1": [0, 1]}
 
 
 class Waiting(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Waits at each step, as for an outside simulator."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, milliseconds: float) -> None:
         super().__init__(gymnasium.make(name, disable_env_checker=True))
+        self._seconds = milliseconds / 1000
 
     def step(self, action: Any) -> Any:
-        time.sleep(WAIT_SECONDS)
+        time.sleep(self._seconds)
         return self.env.step(action)
 
 

@@ -37,9 +37,11 @@ def measure_run(system: str, folder: Path, **entry: Any) -> dict[str, Any]:
             while process.poll() is None:
                 if time.monotonic() > deadline:
                     process.kill()
+                began = time.process_time()
                 peak = max(peak, _memory(process))
+                pause = max(MEMORY_SECONDS, 100 * (time.process_time() - began))  # 1% of a core
                 with contextlib.suppress(psutil.TimeoutExpired):
-                    process.wait(MEMORY_SECONDS)
+                    process.wait(pause)
     if not result.exists():
         raise RondelError(f"a benchmark run failed; see {output}")
     return {**json.loads(result.read_bytes()), "peak_memory": peak}

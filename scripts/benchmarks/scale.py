@@ -1,7 +1,7 @@
 """Time and steps to a goal as workers are added, with no setting changed.
 
-In the `wait` rows the env waits at each step, as for an outside simulator. Workers then need no
-core each, so a small machine can show what a cluster would gain.
+In the `wait` rows the env waits 4 or 20 ms at each step, as for an outside simulator. Workers
+then need no core each, so a small machine can show what a cluster would gain.
 """
 
 import math
@@ -23,29 +23,29 @@ GOALS = {  # each env's, and the most steps that it gets
 ALGORITHMS = "ppo", "a3c", "dqn"
 
 
-def _row(task: str, algorithm: str, workers: int, wait: bool) -> dict[str, Any]:
-    """A run stops by its own rule. Its curve, scored afterwards, shows when it had the goal."""
+def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
+    """A waiting run stops by its own rule, and is scored afterwards for when it had the goal."""
     env, goal, steps = GOALS[task]
-    waiting = {"env": f"{__package__}.envs:Waiting()", "env_kwargs": {"name": env}}
-    return (waiting if wait else {"env": env, "ray": False, "eval_every": steps // 50}) | {
-        "algorithm": algorithm,
-        "workers": workers,
-        "steps": steps,
-        "stop_return": goal,
-        "race": goal,
-        "curve_env": env,
-        "curve_games": 20 if wait else None,
-        "last_games": 20,
+    common = {"algorithm": algorithm, "workers": workers, "steps": steps}
+    if not wait:
+        scoring = {"eval_every": steps // 75, "eval_episodes": 8, "until": goal}
+        return common | scoring | {"env": env, "ray": False}
+    scoring = {"stop_return": goal, "race": goal, "curve_games": 20, "last_games": 20}
+    waiting = {
+        "env": f"{__package__}.envs:Waiting()",
+        "env_kwargs": {"name": env, "milliseconds": wait},
     }
+    return common | scoring | waiting | {"curve_env": env}
 
 
 ROWS: dict[str, dict[str, Any]] = {
     **{
-        f"wait-{task}-{algorithm}-{workers}": _row(task, algorithm, workers, wait=True)
+        f"wait{wait}-{task}-{algorithm}-{workers}": _row(task, algorithm, workers, wait)
+        for wait in (4, 20)
         for task, algorithm, workers in product(("acrobot", "lunarlander"), ALGORITHMS, (2, 8, 32))
     },
     **{
-        f"simulated-{task}-ppo-{workers}": _row(task, "ppo", workers, wait=False)
+        f"simulated-{task}-ppo-{workers}": _row(task, "ppo", workers, wait=0)
         for task, workers in product(("lunarlander", "halfcheetah"), (2, 32, 128))
     },
     **{
@@ -81,12 +81,13 @@ def finish(benchmark: Benchmark) -> None:
     curves: dict[str, dict[int, float]] = defaultdict(dict)
     for name, runs in benchmark.runs.items():
         if name.startswith("wait"):
-            label = f"{ROWS[name]['algorithm']} on {ROWS[name]['curve_env']}"
+            wait, task, algorithm, _ = name.split("-")
+            label = f"{algorithm} on {task}, {wait[4:]} ms"
             seconds = statistics.median(_seconds(run) or math.inf for run in runs)
             curves[label][ROWS[name]["workers"]] = seconds
     figure = Figure((7, 4), layout="constrained")
     axes = figure.add_subplot(xlabel="real workers", ylabel="times sooner than with two")
-    axes.set_title("An env that waits 4 ms a step, on two cores")
+    axes.set_title("An env that waits at each step, and does not compute")
     axes.loglog([2, 32], [1, 16], "k:", base=2, label="in proportion")
     for label, times in curves.items():
         if 2 in times:

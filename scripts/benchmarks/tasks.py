@@ -106,10 +106,18 @@ def bare_rate(name: str) -> float:
 
 def line(name: str, runs: list[Run]) -> dict[str, str]:
     task, _, system = name.partition("-")
-    titles = "target", "last policy", "by seed", "worst fall from best", "s to race return"
+    titles = (
+        "target",
+        "env steps",
+        "last policy",
+        "by seed",
+        "worst fall from best",
+        "s to race return",
+    )
     cells = {"row": name, **dict.fromkeys(titles, ""), "steps/s": spread(r["rate"] for r in runs)}
     if target := TASKS[task]["targets"].get(system):
         falls = (max(run["best"] - run["last"], 0) / (abs(run["best"]) or 1) for run in runs)
+        cells["env steps"] = spread(run["env_steps"] for run in runs)
         cells["target"] = number(target)
         cells["last policy"] = number(statistics.fmean(run["last"] for run in runs))
         cells["by seed"] = "; ".join(number(run["last"]) for run in runs)

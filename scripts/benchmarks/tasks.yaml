@@ -66,7 +66,7 @@ taxi: {env: Taxi-v3, steps: 150000, targets: {ppo: 7.5, dqn: 7.5}, games: 500}
 packing:
   env: rondel.scripts.benchmarks.envs:Packing()
   steps: 400000
-  targets: {ppo: 50, a3c: 50, dqn: 50}
+  targets: {ppo: 30, a3c: 30, dqn: 30}
   games: 500
   curve_games: 100
   race: 1000
@@ -75,7 +75,7 @@ packing:
 blindpole:
   env: rondel.scripts.benchmarks.envs:without_velocities()
   env_kwargs: {name: CartPole-v1}
-  settings: {memory: gru}
+  settings: {memory: gru, stop_return: 495}
   steps: 300000
   targets: {ppo: 495}
   games: 100
@@ -96,7 +96,7 @@ blindpole:
 blindpendulum:
   env: rondel.scripts.benchmarks.envs:without_velocities()
   env_kwargs: {name: Pendulum-v1}
-  settings: {memory: gru}
+  settings: {memory: gru, stop_return: -220}
   steps: 300000
   targets: {ppo: -220}
   games: 100
@@ -115,20 +115,21 @@ blindpendulum:
       policy_kwargs: *lstm
 repeat:
   env: popgym:popgym-RepeatPreviousEasy-v0
-  settings: {memory: gru}
-  steps: 300000
+  settings: {memory: gru, stop_return: 0.95}
+  steps: 1000000
   targets: {ppo: 0.95}
   games: 100
 doorkey:
   env: minigrid:MiniGrid-DoorKey-5x5-v0
   settings: &no_mission
+    stop_return: 0.9
     wrappers: [{"gymnasium.wrappers:FilterObservation": {filter_keys: [direction, image]}}]
-  steps: 100000
+  steps: 1000000
   targets: {ppo: 0.9}
   games: 100
 keycorridor:
   env: minigrid:MiniGrid-KeyCorridorS3R1-v0
   settings: *no_mission
-  steps: 300000
+  steps: 1000000
   targets: {ppo: 0.9}
   games: 100

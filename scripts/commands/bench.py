@@ -12,7 +12,8 @@ from rondel.scripts.ui.formatting import table
 
 SUITES = {
     "peers": "speed and time to solve the game, beside RLlib and Stable-Baselines3 (the default)",
-    "tasks": "default settings on standard public tasks, and races against other libraries",
+    "tasks": "default settings on public and applied tasks, and races against other libraries",
+    "atari": "scores from pixels, and speed beside Stable-Baselines3",
     "results": "time to the goal with each set of tuned settings",
     "stay": "the last weights of long runs, beside the best",
     "scale": "time and steps to a goal against the number of workers",

@@ -25,18 +25,19 @@ def play(
     last_games: int = 0,
     race: float | None = None,
     curve_env: str | None = None,
+    until: float | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """As for a peer, a score is dated to when its weights were taken.
 
     The scores are the run's own. With `curve_games`, the policies are kept and scored afterwards,
-    in `curve_env` if that is given.
+    in `curve_env` if that is given. The run ends when a score, unconfirmed, reaches `until`.
     """
     curve: list[list[float]] = []
     result: dict[str, Any] = {"curve": curve, "solved": None}
     steps, times, policies, watched = [], [], [], list[Progress]()
 
-    def watch(progress: Progress) -> None:
+    def watch(progress: Progress) -> bool:
         steps.append(progress.env_steps)
         times.append(time.time() - launched)
         if progress.seconds:
@@ -46,7 +47,10 @@ def play(
         if (judged := progress.evaluated_steps) and (not curve or curve[-1][1] != judged):
             when = float(np.interp(judged, steps, times))
             curve.append([when, judged, progress.scalars["eval/mean_reward"]])
+            if until is not None and curve[-1][2] >= until:
+                result["solved"] = result["solved"] or curve[-1]
         watched[:] = [progress]
+        return bool(result["solved"])
 
     summary = train(resolve(settings, preset=preset), folder, RunOptions(watch=watch)).summary
     if reached := watched[0].reached_at:

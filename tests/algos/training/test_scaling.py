@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from rondel.algos.a3c import A3C
 from rondel.algos.training.simulation import Simulation
 from rondel.cluster.config.resolve import resolve
 from tests.support import run_to, task_for
@@ -60,12 +59,16 @@ def test_dqn_still_explores_when_it_starts_to_learn(workers):
     )
 
 
-def test_advantages_of_few_envs_are_normalised_over_several_rollouts():
+def test_advantages_of_few_envs_are_normalised_with_other_workers():
     """The four are 1, 3, 5 and 7: a mean of 4 and a variance of 5."""
-    a3c, recent, weights = A3C(advantage_floor=0), [], np.array([0.5, 0.5])
-    for returns in ([100, 900], [1, 3], [5, 7]):
-        got = a3c.advantages(np.array(returns, float), np.zeros(2), weights, recent, pooled=2)
-    assert got == approx([1 / 5**0.5, 3 / 5**0.5])
+    simulation = simulated("a3c", 2, 0, envs=1, rollout=2, advantage_envs=2, advantage_floor=0)
+    (first, second), a3c = simulation.sources, simulation.sources[0].task.algorithm
+    push = first.compute(simulation.learner.snapshot())
+    a3c.advantages(np.array([1.0, 3]), np.zeros(2), np.full(2, 0.5), first.agent)
+    simulation.learner.receive(push._replace(to_pool=first.agent.to_pool), 2)
+    second.load(simulation.learner.snapshot())
+    got = a3c.advantages(np.array([5.0, 7]), np.zeros(2), np.full(2, 0.5), second.agent)
+    assert push.to_pool and got == approx([1 / 5**0.5, 3 / 5**0.5])
 
 
 def test_ppo_never_averages_the_same_steps_twice_into_a_push():
