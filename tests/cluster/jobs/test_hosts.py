@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rondel import evaluate, load_policy
+from rondel import evaluate, load_policy, train
 from rondel.cluster.storage import locations
 from tests import hosts
 from tests.drills import journal
@@ -66,10 +66,18 @@ def test_a_users_algorithm_is_shipped_with_its_flags(network):
     assert summary("here")["updates"] > 3 * 1000 / (8 * 8)
 
 
-def test_a_job_without_ray_is_mirrored_too(network):
-    job = ["train", "--env", "CartPole-v1", "--no-ray", "--steps", 100]
-    rondel(*SUBMIT, "--out", "here", "--", *job, **network.on_laptop())
-    assert summary("here")["status"] == "finished"
+def test_a_job_without_ray_starts_from_a_local_run_and_its_tables_are_mirrored(network):
+    train("a3c", env="applied:Scored()", hidden=[5], steps=10, ray=False, out="first")
+    job = ["train", "--env", "applied:Scored()", "--no-ray", "--steps", 100, "--init-from", "first"]
+    job += ["--wrappers", "{gymnasium.wrappers:TimeLimit: {max_episode_steps: 9}}"]
+    job += ["--eval-env-kwargs", "{cost: 7}", "--info-keys", "cost", "--no-fast-path"]
+    rondel(
+        *SUBMIT, "--out", "here", "--", *job, **network.on_laptop(PYTHONPATH=str(HERE / "modules"))
+    )
+    assert summary("here")["last_eval_info"]["cost"] == 7
+    config = locations.load("here").config
+    assert (config["hidden"], config["init_from"]) == ([5], "first")
+    assert "info/cost" in Path("here/evaluations.csv").read_text()
 
 
 def test_failures_say_what_to_do(network):
@@ -89,9 +97,9 @@ def test_failures_say_what_to_do(network):
 
 def test_attaching_directly_from_a_node(network):
     copy_source("rondel", network.head.path("/tmp/code/rondel"))
-    train = "python -m rondel train --env CartPole-v1 --steps 2e4 --out direct"
-    train = " ".join([train, *TOGETHER])
-    output = network.head.run("sh", "-c", f"cd /tmp/code && {train} --address {hosts.HEAD}:6379")
+    command = "python -m rondel train --env CartPole-v1 --steps 2e4 --out direct"
+    command = " ".join([command, *TOGETHER])
+    output = network.head.run("sh", "-c", f"cd /tmp/code && {command} --address {hosts.HEAD}:6379")
     folder = network.head.path("/tmp/code/direct")
     assert "Finished" in output
     assert curve(folder, "workers/00_fps") and curve(folder, "workers/01_fps")
