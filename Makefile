@@ -26,6 +26,7 @@ lint: .venv/.installed-dev
 
 drill: .venv/.installed-dev
 	$(BIN)/python -m tests.drills.faults $(ARGS)
+	$(BIN)/pytest -m drill
 
 setup: .venv/.installed-dev .venv/ray-$(OLDEST_RAY)
 

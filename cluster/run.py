@@ -54,7 +54,7 @@ class RunOptions:
 
     address: str | None = None
     on_start: Callable[[OpenRun, Config], None] | None = None  # called once the folder is open
-    watch: Callable[[Progress], None] | None = None  # called with each report
+    watch: Callable[[Progress], object] | None = None  # gets each report; true stops the run
     session: Session | None = None  # set if the caller has already started Ray
     forkserver_args: Sequence[str] = ()  # makes a Ray that we start use the forkserver
     callback: Callback | None = None  # the user's, in place of `watch`

@@ -65,7 +65,7 @@ def _joined(mask: Any, spaces: Spaces) -> np.ndarray:
             f"the action mask has parts of {[*map(len, parts)]} entries, but those of "
             f"{spaces.actions.space} have {spaces.mask_sizes} choices, in that order"
         )
-    return np.hstack(parts or [[]])
+    return np.hstack(parts) if parts else np.empty(0)
 
 
 def _parts(mask: Any, space: Any) -> Iterator[np.ndarray]:

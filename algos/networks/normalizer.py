@@ -106,7 +106,7 @@ def pixel_scaling(
     """
     variances = np.split(pixels.scatter / max(pixels.size, 1), np.cumsum(sizes)[:-1])
     spreads = np.sqrt([part.mean() for part in variances])
-    units = np.maximum(spreads, LEAST_PIXEL_UNIT * peaks) if pixels.size else peaks
+    units = np.where(spreads > 0, np.maximum(spreads, LEAST_PIXEL_UNIT * peaks), peaks)
     return units, pixels.mean.astype(np.float32)
 
 

@@ -123,7 +123,7 @@ class Config:
             defaults = {k: v for k, v in defaults.items() if k not in ("envs", "total_envs")}
         if self.run.atari:
             defaults = defaults | {"clip_rewards": True}
-        if "rollout" in self.given:
+        if "rollout" in self.given or ("envs" in defaults and "rollout" in defaults):
             defaults = defaults | {"stretch_rollout": False}
         unset = {k: v for k, v in defaults.items() if k not in self.given}
         return replace(self.with_settings(unset), given=self.given)

@@ -19,7 +19,7 @@ MOST_GLANCES = 7  # in a row; then comes a full evaluation, which may find a new
 class Purpose(Enum):
     REGULAR = 0
     FINAL = 1  # of the last weights, when the goal no longer matters
-    CURVE = 2  # only a point of the curve, from too few games to choose the best policy by
+    CURVE = 2  # for the curve; where games are costly, from too few to choose the best policy by
 
 
 class Judge:
@@ -42,9 +42,8 @@ class Judge:
         """
         episodes = self._settings.eval_episodes
         one_by_one = not self._task.eval_environment.batches_are_cheap
-        if purpose is Purpose.CURVE:
-            games = yield min(episodes, CURVE_EPISODES) if one_by_one else episodes
-            return Evaluation(policy, Score.of(games), reached=False)
+        if purpose is Purpose.CURVE and one_by_one and episodes > CURVE_EPISODES:
+            return Evaluation(policy, Score.of((yield CURVE_EPISODES)), reached=False)
         goal = None if purpose is Purpose.FINAL else self._settings.stop_return
         if goal is not None and one_by_one and self._may_glance():
             glance = Score.of((yield CURVE_EPISODES))

@@ -117,7 +117,7 @@ def sweep(
     out: Location | None,
     address: str | None,
     early_stop: bool,
-    ranking: Ranking,
+    ranking: Ranking = Ranking(),  # noqa: B008 (it is immutable)
 ) -> tuple[str, list[CandidateResult]]:
     """Returns the sweep's folder and the ranking, best first. Writes both into that folder."""
     workers = entries[0].config.run.workers or 1

@@ -51,7 +51,8 @@ def measure(benchmark: Benchmark, name: str) -> list[Run]:
     require("atari", "ale_py", "cv2")
     if name.endswith("sb3"):
         require("bench", "stable_baselines3")
-    entry, runs = ROWS[name] | {"seconds": benchmark.seconds(ROWS[name]["seconds"])}, []
+    entry: dict[str, Any] = ROWS[name] | {"seconds": benchmark.seconds(ROWS[name]["seconds"])}
+    runs = []
     for seed in benchmark.seeds(2 if name == "pong-ppo" else 1):
         folder = benchmark.place(name, seed)
         runs.append(measure_run(folder=folder, seed=seed, **entry))

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT
 
 PROGRAM = """
@@ -28,6 +30,7 @@ finally:
 """
 
 
+@pytest.mark.drill
 def test_workers_wait_for_room_and_lock_step_follows_nodes_in_and_out(tmp_path, quiet_environ):
     environ = quiet_environ | {"PYTHONPATH": f"{ROOT}:{quiet_environ['PYTHONPATH']}"}
     done = subprocess.run(

@@ -46,6 +46,9 @@ def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path, ray):
     output = rondel("train", *env, *options, prefix=bare + trace, env=environ)
 
     calls = Path("calls").read_text()
+    if ray == "later":  # `ray start` tries whether ports are free, but must not listen on them
+        listened_on = r"(?=(?:(?!\n\1 +bind\(\2,)[\s\S])*\n\1 +listen\(\2,)"
+        calls = re.sub(rf'(?m)^(\d+) +bind\((\d+), .*"0\.0\.0\.0".*$(?!{listened_on})', "", calls)
     found = re.findall(r'(\w+)\(\d+, .*?port=htons\((\d+)\).*?(?:addr\(|INET6, )"(.*?)"', calls)
     assert {"bind", "connect"} <= {call for call, _, _ in found}
     outside = {entry for entry in found if entry[2] not in ("127.0.0.1", "::1", "::ffff:127.0.0.1")}

@@ -148,7 +148,9 @@ def test_resume_takes_edits_to_the_config_but_not_a_new_shape(folder):
 def test_best_and_last_are_both_kept():
     result = rondel.train(out="run", steps=6000, **SMALL | {"lr": 0.3})
     checkpoint, scores = locations.load("run"), curve("run", "eval/mean_reward")
-    step, best = max(scores, key=lambda point: point[::-1])
+    games = checkpoint.tables["evaluations"]
+    full = games["env_steps"][games["game"] == 20]  # the small ones are only for the curve
+    step, best = max((point for point in scores if point[0] in full), key=lambda point: point[::-1])
     assert checkpoint.best["env_steps"] == step < checkpoint.state["env_steps"]
     assert checkpoint.history.best_selection_return == pytest.approx(best)
     assert result.summary["last_eval_return"] == pytest.approx(scores[-1][1])
