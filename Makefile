@@ -14,9 +14,9 @@ train: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-# The tests that lean on Ray's private parts, or those in ARGS.
+# A whole run on a private Ray, or the tests in ARGS.
 test-oldest-ray: .venv/ray-$(OLDEST_RAY)
-	PYTHONPATH=$(CURDIR)/$< $(BIN)/pytest $(or $(ARGS),tests/cluster/runtime/test_own_ray.py -k tested)
+	PYTHONPATH=$(CURDIR)/$< $(BIN)/pytest $(or $(ARGS),tests/cluster/runtime/test_own_ray.py -k installed)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

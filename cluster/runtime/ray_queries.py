@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.specifiers import SpecifierSet
 
-TESTED = SpecifierSet(">=2.58,<2.62")
+TESTED = SpecifierSet(">=2.61,<2.62")  # a worker of 2.58 cannot be forked
 
 
 @cache

@@ -15,6 +15,7 @@ import pytest
 
 from rondel import RondelError
 from rondel.cluster.runtime import private_ray
+from rondel.cluster.runtime.ray_queries import internals_are_tested
 from rondel.cluster.storage import locations
 from tests import hosts
 from tests.support import RONDEL, alive, curve, rondel, summary, wait_for
@@ -22,7 +23,7 @@ from tests.support import RONDEL, alive, curve, rondel, summary, wait_for
 
 @pytest.mark.skipif(bool(hosts.unavailable()), reason=str(hosts.unavailable()))
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-@pytest.mark.parametrize("ray", ["tested", "later"])
+@pytest.mark.parametrize("ray", ["installed", "untested"])
 def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path, ray):
     """In a bare namespace, from which nothing can leave, and with none of Ray's settings given."""
     home = tmp_path / "home"
@@ -40,13 +41,14 @@ def test_it_listens_on_loopback_only_and_contacts_nothing(tmp_path, ray):
     environ = {key: os.environ[key] for key in ("PATH", "PYTHONPATH", "XDG_STATE_HOME")} | {
         "HOME": str(home)
     }
-    module = "probes" if ray == "tested" else "later_ray"
+    module = "probes" if ray == "installed" else "later_ray"
     env = ["--env", f"{module}:Witness-v0", "--env-kwargs", f"{{folder: {tmp_path}}}"]
     options = ["--seconds", 2, "--workers", 1, "--eval-max-steps", 5, "--out", "run"]
     output = rondel("train", *env, *options, prefix=bare + trace, env=environ)
 
     calls = Path("calls").read_text()
-    if ray == "later":  # `ray start` tries whether ports are free, but must not listen on them
+    if ray == "untested" or not internals_are_tested():
+        # `ray start` tries whether ports are free, but must not listen on them.
         listened_on = r"(?=(?:(?!\n\1 +bind\(\2,)[\s\S])*\n\1 +listen\(\2,)"
         calls = re.sub(rf'(?m)^(\d+) +bind\((\d+), .*"0\.0\.0\.0".*$(?!{listened_on})', "", calls)
     found = re.findall(r'(\w+)\(\d+, .*?port=htons\((\d+)\).*?(?:addr\(|INET6, )"(.*?)"', calls)
