@@ -111,10 +111,11 @@ class Drill:
 
 
 def merges(worker):
-    """Whether it listens on one of Rondel's sockets."""
+    """Whether it has accepted a connection on one of Rondel's sockets."""
     own = {os.readlink(link) for link in Path(f"/proc/{worker.pid}/fd").iterdir() if link.exists()}
     rows = map(str.split, Path(f"/proc/{worker.pid}/net/unix").read_text().splitlines())
-    return any(row[-1].startswith("@rondel-") and f"socket:[{row[6]}]" in own for row in rows)
+    accepted = [row[6] for row in rows if row[-1].startswith("@rondel-") and row[5] == "03"]
+    return any(f"socket:[{inode}]" in own for inode in accepted)
 
 
 def main():
