@@ -14,7 +14,7 @@ from rondel.algos.networks.normalizer import Statistics
 from rondel.algos.rollout.agent import Agent
 from rondel.algos.rollout.returns import Rollout, flat
 
-from .messages import Experience, Push, Snapshot, WorkerId
+from .messages import Experience, Push, Snapshot, WorkerId, add_up
 from .task import ACTING, ENVS, Task
 
 RESIZE_RATIO = 1.5  # new envs lose the episodes under way, so a small change is not worth it
@@ -77,7 +77,7 @@ class GradientSource:
         gradients = [self._next_gradient() for _ in range(repeats)]
         gradient, vectors = gradients[-1], [g.vector for g in gradients if g.vector is not None]
         if repeats > 1 and vectors:
-            gradient = gradient._replace(vector=reduce(np.add, vectors) / len(vectors))
+            gradient = gradient._replace(vector=add_up(vectors) / len(vectors))
         self.sequence += 1
         versions = snapshot.version, snapshot.target_version
         share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * len(vectors)

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from importlib.metadata import version
+from pathlib import Path
 
 import psutil
 
@@ -73,7 +74,8 @@ def _lean_ray(cpus: int, forkserver_args: Sequence[str], runtime_envs: bool) -> 
         ray_internals.reload_authentication()
         stack.enter_context(ray_internals.single_machine())
         stack.callback(_shut_down, cleanup)
-        with ray_internals.minimal_start(cleanup, forkserver_args, runtime_envs):
+        home = _private_home(cleanup.folder)
+        with ray_internals.minimal_start(cleanup, home, forkserver_args, runtime_envs):
             ray.init(
                 "local",
                 num_cpus=cpus,
@@ -94,13 +96,11 @@ def _stock_ray(cpus: int) -> Iterator[Cleanup]:
 
     with Cleanup(SHORT_TMPDIR) as cleanup, environ(_stock_environ()):
         folder = cleanup.folder
-        # Without this file in HOME, the head asks cloud metadata addresses where it runs.
-        (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
         command = [sys.executable, "-P", "-m", "ray.scripts.scripts", "start", "--head", "--block"]
         command += ["--port=0", "--node-ip-address=127.0.0.1", "--include-dashboard=false"]
         command += ["--dashboard-agent-listen-port=0", f"--temp-dir={folder}", f"--num-cpus={cpus}"]
         command += [f"--object-store-memory={OBJECT_STORE_BYTES}"]
-        home = {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
+        home = _private_home(folder)
         with (log := folder / "start.log").open("w") as file:
             head = cleanup.start(
                 command, env=os.environ | home, stdin=subprocess.DEVNULL, stdout=file, stderr=file
@@ -115,6 +115,13 @@ def _stock_ray(cpus: int) -> Iterator[Cleanup]:
             yield cleanup
         finally:
             _shut_down(cleanup)
+
+
+def _private_home(folder: Path) -> dict[str, str]:
+    """Makes `folder` fit to be the HOME of Ray's processes, and returns their variables."""
+    # Without this file in HOME, the head asks cloud metadata addresses where it runs.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}
 
 
 @cache

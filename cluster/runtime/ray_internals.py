@@ -4,7 +4,6 @@ It is imported only on the versions in `ray_queries.TESTED`.
 """
 
 import re
-import site
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -56,17 +55,14 @@ def single_machine() -> AbstractContextManager[Any]:
 
 @contextmanager
 def minimal_start(
-    cleanup: Cleanup, forkserver_args: Sequence[str], runtime_envs: bool
+    cleanup: Cleanup, home: dict[str, str], forkserver_args: Sequence[str], runtime_envs: bool
 ) -> Iterator[None]:
     """Has `ray.init` start only what one run needs. Each part left out saves about a second.
 
     There is no autoscaler or dashboard, Python processes come from the forkserver, and all
-    processes and sockets belong to `cleanup`.
+    processes and sockets belong to `cleanup`. `home` is added to their environment.
     """
     start_ray_process = services.start_ray_process
-    # Without this file in HOME, the head asks cloud metadata addresses where it runs.
-    (cleanup.folder / "ray_bootstrap_config.yaml").write_text("{}\n")
-    home = {"HOME": str(cleanup.folder), "PYTHONUSERBASE": site.getuserbase()}
 
     def start(command: list[str], kind: str, *rest: Any, **more: Any) -> Any:
         if kind == ray_constants.PROCESS_TYPE_RAYLET:
