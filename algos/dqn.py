@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -20,11 +19,12 @@ from .networks.model import Gradient
 from .rollout.agent import Agent
 from .rollout.exploration import EpsilonGreedy, spread_over_workers
 from .rollout.replay import Frames, PrioritizedReplay, Replay, check_memory, default_capacity
-from .rollout.returns import NStepWindow, Rollout
+from .rollout.returns import NStepWindow
 
 if TYPE_CHECKING:
     from torch import Tensor
 
+WANTED_STALENESS = 2  # in updates
 FIRST_STEPS = 2000  # of all workers together, so that ε is still high when learning starts
 
 
@@ -95,17 +95,11 @@ class QLearning(Algorithm):
         values = outputs[:, 0] if self.dueling else legal_mean(outputs)
         return values, q_values(outputs, self.dueling)
 
-    def rollouts(self, agent: Agent) -> Iterator[tuple[Rollout, dict[str, float]]]:
-        """Endless ε-greedy play, with the metric that records its ε."""
-        explorer = EpsilonGreedy(agent.rng, self.epsilon_hold)
-        while True:
-            explorer.epsilon = self.epsilon(agent.env_steps, agent.slot)
-            rollout = agent.collect(
-                lambda outputs: explorer(self._ranks(outputs)),
-                self.rollout,
-                self.discount(agent.updates),
-            )
-            yield rollout, {"rollout/exploration_rate": explorer.epsilon}
+    def explore(self, agent: Agent, explorer: EpsilonGreedy, steps: int) -> dict[str, float]:
+        """Play ε-greedily. Returns the metric that records ε."""
+        explorer.epsilon = self.epsilon(agent.env_steps, agent.slot)
+        agent.play(lambda outputs: explorer(self._ranks(outputs)), steps)
+        return {"rollout/exploration_rate": explorer.epsilon}
 
     def epsilon(self, env_steps: int, slot: int) -> float:
         end = min(spread_over_workers(self.epsilon_end, self.epsilon_spread, slot), 1)
@@ -128,12 +122,18 @@ class QLearning(Algorithm):
         actions: np.ndarray,
         targets: np.ndarray,
         weights: np.ndarray,
-    ) -> Gradient:
-        """The gradient that moves the Q-values of `actions` toward `targets`."""
-        loss = partial(td_loss, dueling=self.dueling, huber=self.loss == "huber")
+    ) -> tuple[Gradient, np.ndarray]:
+        """The gradient that moves the Q-values of `actions` toward `targets`, and the TD errors."""
+        errors = np.empty(len(targets))
+
+        def loss(outputs: Tensor, *arrays: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+            # Taken from this forward pass, as another would add a fifth to the cost for images.
+            errors[:] = targets - self.chosen(outputs.numpy(force=True), actions[:, 0])
+            return td_loss(outputs, *arrays, dueling=self.dueling, huber=self.loss == "huber")
+
         gradient = agent.model.gradient(loss, rows, actions, targets, weights)
         gradient.metrics["train/mean_target"] = agent.scaling.raw_values(float(weights @ targets))
-        return gradient
+        return gradient, errors
 
     def check(self, spaces: Spaces, workers: int) -> None:
         if spaces.actions.reals:
@@ -176,10 +176,14 @@ class DQN(QLearning):
             if self.prioritized
             else Replay(capacity, agent.rng, frames)
         )
-        window = NStepWindow(self.n_step)
+        window, explorer = NStepWindow(self.n_step), EpsilonGreedy(agent.rng, self.epsilon_hold)
         owed = 0.0  # steps to replay; the fraction carries over, which keeps the ratio exact
         began, played = time.monotonic(), 1
-        for rollout, metrics in self.rollouts(agent):
+        while True:
+            stretch = self.stretch(agent)
+            metrics = self.explore(agent, explorer, stretch * self.rollout)
+            yield from agent.refresh()
+            rollout = agent.take_rollout(self.discount(agent.updates))
             replay.add(window.add(rollout))
             first_steps = self.replay_start or FIRST_STEPS / max(agent.workers, 2)
             missing = max(min(first_steps, capacity) - len(replay), 0)
@@ -188,16 +192,27 @@ class DQN(QLearning):
             owed += 0 if missing else self.replay_ratio * steps
             count, owed = int(owed), owed % 1
             gradient = self.replay_gradient(agent, replay, count) if count else Gradient(None, {})
-            yield Gradient(gradient.vector, gradient.metrics | metrics)
+            yield Gradient(gradient.vector, gradient.metrics | metrics, stretch)
+
+    def stretch(self, agent: Agent) -> int:
+        """How many rollouts go into the next gradient.
+
+        A small gradient costs nearly as much as a large one. So they grow, up to half an update's
+        batch, for as long as they stay fresh. That is so where most of the time goes on the env.
+        """
+        if self.envs or not self.stretch_rollout:
+            return 1
+        share = WANTED_STALENESS / max(agent.overlap * agent.workers, 2 * WANTED_STALENESS)
+        return max(int(share / self.batch_share(agent.envs.size)), 1)
 
     def replay_gradient(self, agent: Agent, replay: Replay, count: int) -> Gradient:
         batch, places, weights = replay.sample(count)
         rewards = agent.scaling.rewards(batch.rewards, batch.discounts)
         targets = rewards + batch.discounts * self.bootstrap(agent, batch.successors)
+        gradient, errors = self.td_gradient(agent, batch.rows, batch.actions, targets, weights)
         if isinstance(replay, PrioritizedReplay):
-            estimates = self.chosen(agent.model.predict(batch.rows), batch.actions[:, 0])
-            replay.update(places, targets - estimates)
-        return self.td_gradient(agent, batch.rows, batch.actions, targets, weights)
+            replay.update(places, errors)
+        return gradient
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:

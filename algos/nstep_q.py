@@ -10,6 +10,7 @@ from .core.settings import Size, redefault
 from .dqn import QLearning
 from .networks.model import Gradient
 from .rollout.agent import Agent
+from .rollout.exploration import EpsilonGreedy
 from .rollout.returns import flat, lambda_returns
 
 
@@ -24,13 +25,16 @@ class NStepQ(QLearning):
         return self
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
-        for rollout, metrics in self.rollouts(agent):
+        explorer = EpsilonGreedy(agent.rng, self.epsilon_hold)
+        while True:
+            metrics = self.explore(agent, explorer, self.rollout)
+            rollout = agent.take_rollout(self.discount(agent.updates))
             cuts = rollout.cuts()
             future = np.zeros(cuts.shape)
             future[cuts] = self.bootstrap(agent, rollout.successors[cuts])
             rewards = agent.scaling.rewards(rollout.rewards, rollout.discounts)
             targets = lambda_returns(rewards, rollout.discounts, future, cuts, lambda_=1).ravel()
-            gradient = self.td_gradient(
+            gradient, _ = self.td_gradient(
                 agent, flat(rollout.rows), flat(rollout.actions), targets, rollout.weights()
             )
             yield Gradient(gradient.vector, gradient.metrics | metrics)

@@ -101,6 +101,7 @@ class PPO(A3C):
             for steps in np.array_split(range(self.rollout), self.epochs):
                 yield from self.one_pass(agent, rollout, played_by, old_log_probs)
                 agent.play(self.player(sampler), len(steps))
+                yield from agent.refresh()
             rollout = agent.take_rollout(self.discount(agent.updates))
 
     def one_pass(

@@ -8,16 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rondel.algos.core.errors import RondelError
+from rondel.algos.env_io.spaces import Spaces, check_same_spaces
 from rondel.algos.policy.policy import Policy
 from rondel.algos.training.learner import snapshot_of
 from rondel.algos.training.task import Task, process_restored
 from rondel.cluster.config.resolve import Config, resumed
-from rondel.cluster.config.settings import KWARGS
+from rondel.cluster.config.settings import KWARGS, RunSettings
 from rondel.cluster.metrics.callback import Callback, watcher
 from rondel.cluster.metrics.recorder import Progress, Recorder
 from rondel.cluster.runtime.publishing import published
 from rondel.cluster.runtime.ray_queries import allowed_cores
 from rondel.cluster.runtime.session import (
+    CLUSTER_GPU_SHARE,
     Session,
     preloading,
     ray_session,
@@ -88,7 +90,7 @@ def resume(
         config = _resumed_config(open_run, checkpoint, settings, trust)
         stack.enter_context(redacted(config.run.env_arguments))
         config, task, options = stack.enter_context(_prepared(config, options))
-        checkpoint.check_fits(task.spaces)
+        check_same_spaces(Spaces.described(checkpoint.spaces), task.spaces, exactly=True)
         # Loading the weights checks that they fit the network.
         Policy(task.algorithm, task.spaces, task.seed).load(snapshot_of(checkpoint.state))
         steps = checkpoint.state["env_steps"]
@@ -154,14 +156,28 @@ def _check(config: Config, options: RunOptions) -> tuple[Config, Task]:
         raise RondelError("--address needs Ray, so it cannot go with --no-ray")
     local = not config.run.ray or starts_own_ray(options.address)
     if local and not config.run.workers:
-        config = config.with_run(workers=allowed_cores() if config.run.ray else SIMULATED_WORKERS)
+        config = config.with_run(workers=_local_workers(config.run))
     config, task = config.prepare()
+    if local and config.run.ray:  # cores that no worker has go to an env that can use threads
+        threads = max(allowed_cores() // (config.run.workers or 1), 1)
+        task = replace(task, environment=replace(task.environment, threads=threads))
     yaml_files.dump(config.values())  # raises if the settings cannot be stored
     if local:
         task.algorithm.check(task.spaces, config.run.workers or 0)
     if local and task.device != "cpu":
         task.algorithm.model(task.spaces, task.seed, task.device)
     return config, task
+
+
+def _local_workers(settings: RunSettings) -> int:
+    """A GPU is shared as on a cluster. More workers would bring it smaller batches, in turns."""
+    if not settings.ray:
+        return SIMULATED_WORKERS
+    if settings.device != "cuda":
+        return allowed_cores()
+    import torch
+
+    return min(allowed_cores(), round(max(torch.cuda.device_count(), 1) / CLUSTER_GPU_SHARE))
 
 
 def _run(

@@ -25,11 +25,18 @@ def vector_arguments(registered: dict[str, Any], given: dict[str, Any]) -> dict[
     return {key: value for key, value in (registered | given).items() if key in SHARED_ARGUMENTS}
 
 
-def vector_atari(count: int, side: int, **arguments: Any) -> VectorEnv[Any, Any, Any]:
+def vector_atari(
+    count: int, side: int, threads: int = 1, **arguments: Any
+) -> VectorEnv[Any, Any, Any]:
     """The protocol of Mnih et al. (2015), but with the game's own score and whole games."""
     standard = {"img_height": side, "img_width": side, "frameskip": FRAME_SKIP, "stack_num": FRAMES}
     kind = importlib.import_module("ale_py.vector_env").AtariVectorEnv
-    return kind(num_envs=count, num_threads=1, reward_clipping=False, **standard | arguments)
+    return kind(
+        num_envs=count,
+        num_threads=min(threads, count),
+        reward_clipping=False,
+        **standard | arguments,
+    )
 
 
 def preprocessed(env: gymnasium.Env[Any, Any], side: int) -> gymnasium.Env[Any, Any]:

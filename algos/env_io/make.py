@@ -46,6 +46,7 @@ class Environment:
     index_kwarg: str | None = None
     masks: bool = False  # whether `settled` looks for an action mask
     reading: Reading = field(default_factory=Reading)
+    threads: int = 1  # with which ALE's vector env may step a batch
     # For other processes, which may not have run the code that registered the id.
     registration: EnvSpec | None = None
 
@@ -159,7 +160,11 @@ class Environment:
 
     def _make_native(self, size: int) -> VectorEnv[Any, Any, Any] | None:
         if arguments := self._atari_arguments():
-            return None if self.wrappers else atari.vector_atari(size, self.atari_side, **arguments)
+            return (
+                None
+                if self.wrappers
+                else atari.vector_atari(size, self.atari_side, self.threads, **arguments)
+            )
         spec = self.spec()
         if not (spec and spec.vector_entry_point):
             return None

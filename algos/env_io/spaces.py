@@ -73,10 +73,18 @@ class Spaces:
         return f"observations {self.observations.space}, actions {self.actions.space}{masked}"
 
 
-def check_same_spaces(learned: Spaces, other: Spaces, problem: str, to_learn: bool = False) -> None:
+def check_same_spaces(
+    learned: Spaces,
+    other: Spaces,
+    problem: str = "the env's spaces are not those that this run learned in",
+    *,
+    to_learn: bool = False,
+    exactly: bool = False,
+) -> None:
     """Observations' bounds may differ, and for a policy that is `to_learn` actions' may too."""
     one, two = learned.describe(), other.describe()
-    if _without_bounds(one) != _without_bounds(two) or not (to_learn or one[1] == two[1]):
+    alike = _without_bounds(one) == _without_bounds(two) and (to_learn or one[1] == two[1])
+    if not (one == two if exactly else alike):
         raise RondelError(f"{problem}:\n  learned: {learned}\n  given:   {other}")
 
 

@@ -1,13 +1,13 @@
 """What an algorithm's loop works with: one worker's envs and networks."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from rondel.algos.env_io.vector import Batch
-from rondel.algos.networks.model import Model
+from rondel.algos.networks.model import Gradient, Model
 from rondel.algos.networks.normalizer import Scaling
 
 from .returns import Rollout
@@ -24,10 +24,11 @@ class Agent:
     """
 
     target: Model  # only for an algorithm with a `target_period`
-    updates = 0  # behind the model's weights
+    updates = 0  # behind the model's weights; one with k times the usual batch counts as k
+    overlap = 1.0  # the share of all workers whose gradients arrive while one is on its way
     env_steps = 0  # of all workers
     workers = 1  # in the run
-    clips_rewards = False
+    clips_rewards = in_lock_step = False
     pooled: np.ndarray | None = None  # from the learner, for `pool`
     to_pool: tuple[np.ndarray, float] | None = None  # and for the learner
     env_seconds = 0.0  # spent in the envs since the learner was last told
@@ -47,6 +48,15 @@ class Agent:
     @property
     def scaling(self) -> Scaling:
         return self.model.scaling
+
+    def refresh(self) -> Iterator[Gradient]:
+        """`yield from` this after playing, so that the next gradient has the newest weights.
+
+        It would otherwise miss every update that others caused meanwhile. With two workers that is
+        only one, which does no harm, and in lock step it is none.
+        """
+        if self.workers > 2 and not self.in_lock_step:
+            yield Gradient(None, {})
 
     def pool(self, values: np.ndarray, share: float) -> np.ndarray:
         """The mean of what all workers have lately passed here, in which `values` has `share`."""

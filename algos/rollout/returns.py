@@ -83,10 +83,11 @@ def lambda_returns(
     Less the values, these are GAE's advantages (Schulman et al., 2016). With λ = 1 they are
     n-step returns, and `next_values` matters only at the cuts.
     """
-    carried = discounts * lambda_ * ~cuts
-    returns = rewards + (discounts - carried) * next_values
-    for t in reversed(range(len(returns) - 1)):
-        returns[t] += carried[t] * returns[t + 1]
+    from .scan import carry_back  # imports Numba, which a driver does without
+
+    carried = np.ascontiguousarray(discounts * lambda_ * ~cuts, float)
+    returns = np.ascontiguousarray(rewards + (discounts - carried) * next_values)
+    carry_back(returns, carried)
     return returns
 
 

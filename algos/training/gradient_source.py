@@ -34,11 +34,13 @@ class GradientSource:
         self.batch = task.environment.batch(algorithm.envs_per_worker(workers))
         self.agent = Agent(self.batch, model, rng, worker_id.slot)
         self.agent.workers, self.agent.clips_rewards = workers, algorithm.clip_rewards
+        self.agent.in_lock_step = task.learner.sync
         self._seeds = task.seeds(ENVS, worker_id.instance)
         if algorithm.target_period:
             self.agent.target = algorithm.model(task.spaces, task.seed, task.device, training=True)
         self.sequence = 0
         self._busy_seconds = 0.0  # since the learner was last told
+        self._pull_seconds = 0.0
         self._follow_episodes(self.batch.size)
 
     def start(self) -> None:
@@ -75,23 +77,28 @@ class GradientSource:
         algorithm = self._algorithm
         repeats = min(repeats, algorithm.most_repeats(self.batch.size) or repeats)
         gradients = [self._next_gradient() for _ in range(repeats)]
-        gradient, vectors = gradients[-1], [g.vector for g in gradients if g.vector is not None]
-        if repeats > 1 and vectors:
-            gradient = gradient._replace(vector=add_up(vectors) / len(vectors))
+        real = [one for one in gradients if one.vector is not None]
+        gradient = (real or gradients)[-1]
+        if len(real) > 1:
+            gradient = gradient._replace(vector=add_up([one.vector for one in real]) / len(real))
         self.sequence += 1
         versions = snapshot.version, snapshot.target_version
-        share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * len(vectors)
+        size = sum(one.size for one in real)
+        share = None if algorithm.envs else algorithm.batch_share(self.batch.size) * size
         seconds = time.perf_counter() - began
         self._busy_seconds += seconds
         seen, to_pool, self.agent.to_pool = self._experience(), self.agent.to_pool, None
-        return Push(
+        seconds += self._pull_seconds
+        push = Push(
             self.worker_id, self.sequence, *versions, gradient, seen, share, seconds, to_pool
         )
+        self._pull_seconds = seconds if push.is_pull else 0.0
+        return push
 
     def load(self, snapshot: Snapshot) -> None:
         agent, self.snapshot = self.agent, snapshot
-        agent.updates, agent.env_steps = snapshot.version, snapshot.env_steps
-        agent.pooled = snapshot.pooled
+        agent.updates, agent.env_steps = round(snapshot.batches), snapshot.env_steps
+        agent.pooled, agent.overlap = snapshot.pooled, snapshot.overlap
         agent.model.load(snapshot.weights, snapshot.scaling)
         if snapshot.target is not None:
             agent.target.load(snapshot.target, snapshot.scaling)

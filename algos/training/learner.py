@@ -28,6 +28,7 @@ State = dict[str, Any]  # arrays and numbers by name
 
 WORKERS_PER_GRADIENT = 2
 MOST_STALENESS = 4  # in updates, on average
+OVERLAP_MEMORY = 8  # gradients of each worker
 RESCALE_GROWTH = 1.005  # the scaling is worked out again when the sample has grown by this factor
 
 
@@ -61,6 +62,7 @@ class Learner:
         self._pending: list[Push] = []
         self._pending_square = 0.0  # the squared norm of the last of them
         self._surplus = 0
+        self._overlap = 1.0  # see `Agent.overlap`
         self._pooled: np.ndarray | None = None
         self._noise_scale = NoiseScale()
         self._latest: dict[int, tuple[int, int]] = {}  # by slot: the newest (instance, sequence)
@@ -77,13 +79,15 @@ class Learner:
             counters.target_version,
             self.target if needed else None,
             self._pooled,
+            counters.batches,
+            self._overlap,
         )
 
     def receive(self, push: Push, workers: int) -> None:
         """Take one push without waiting for others, while `workers` are at work.
 
         Where workers share out the run's envs, an update waits until its gradients add up to the
-        usual batch. With very many workers it waits for more, to bound the gradients' staleness.
+        usual batch. It waits for more if the gradients would otherwise be too stale.
         """
         self._admit(push)
         parts = [part for push in self._pending for part in push.parts]
@@ -92,6 +96,9 @@ class Learner:
         if parts and len(parts) + self._surplus >= enough:
             # Merged pushes can overshoot. The next update makes up for that.
             self._surplus = min(len(parts) + self._surplus - enough, len(push.merged))
+            missed = sum(self.counters.updates - part.version for part in parts) / workers
+            weight = len(parts) / (len(parts) + OVERLAP_MEMORY * workers)
+            self._overlap += weight * (min(missed, 1) - self._overlap)
             self._update(1 if self.settings.aggregate else batch or 1)
         self._rescale()
 
@@ -100,7 +107,7 @@ class Learner:
         if self.settings.aggregate or not share:
             # Averaging more as workers are added keeps staleness, in updates, the same.
             return self.settings.aggregate or math.ceil(workers / WORKERS_PER_GRADIENT)
-        return max(math.ceil(1 / share - 0.5), math.ceil(workers / MOST_STALENESS))
+        return max(math.ceil(1 / share - 0.5), math.ceil(self._overlap * workers / MOST_STALENESS))
 
     def receive_round(self, pushes: list[Push]) -> None:
         """Make one update from a lock-step round. The order of arrival changes nothing."""
@@ -225,12 +232,13 @@ class Learner:
         norm = math.sqrt(square) / count
         scale = settings.max_grad_norm / max(norm, settings.max_grad_norm) / count
         rate = self.learning_rate * math.sqrt(batch)
-        counters.batches += batch
+        before, counters.batches = round(counters.batches), counters.batches + batch
         counters.updates += 1
         counters.applied += count
         arrays = self.weights, total, self._first, self._second, self._average
         self.weights = compiled_adam().adam_step(*arrays, settings, scale, rate, counters.updates)
-        if self.spec.target_period and counters.updates % self.spec.target_period == 0:
+        period = self.spec.target_period
+        if period and round(counters.batches) // period > before // period:
             self.target, counters.target_version = self.weights, counters.updates
         self.metrics.add_metrics({"train/grad_norm": norm, "train/learning_rate": rate})
 

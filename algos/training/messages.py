@@ -29,6 +29,8 @@ class Snapshot(NamedTuple):
     target_version: int = 0
     target: np.ndarray | None = None  # left out for a worker that has this version already
     pooled: np.ndarray | None = None  # see `Agent.pool`
+    batches: float = 0  # and `Agent.updates`
+    overlap: float = 1
 
 
 class Experience(NamedTuple):
@@ -53,7 +55,7 @@ class Push(NamedTuple):
     gradient: Gradient
     experience: Experience | None
     share: float | None = None  # of a usual update's batch; None if the user fixed a worker's envs
-    seconds: float = 0.0  # that it took to compute
+    seconds: float = 0.0  # that it took to compute, with any pulls just before it
     to_pool: tuple[np.ndarray, float] | None = None
     merged: tuple[Push, ...] = ()  # other workers' pushes, whose gradients are added into this one
 
@@ -61,9 +63,16 @@ class Push(NamedTuple):
     def parts(self) -> tuple[Push, ...]:
         return self, *self.merged
 
+    @property
+    def is_pull(self) -> bool:
+        """Whether it brings nothing, and only asks for the newest weights."""
+        return self.gradient.vector is None and not (self.experience or self.gradient.metrics)
+
 
 def merge(pushes: list[Push]) -> list[Push]:
     """The same pushes, with all gradients added into one. A non-finite one stays apart."""
+    if len(pushes) == 1:
+        return pushes
     sound, rest = list[Push](), list[Push]()
     for push in pushes:
         (sound if math.isfinite(squared_norm(push.gradient.vector)) else rest).append(push)

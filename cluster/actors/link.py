@@ -30,7 +30,8 @@ class Merger:
 
     A group leaves when it is as large as the server allows, or when every worker has pushed since
     the last time that all had. So the node's workers fall into step. One that is later than the
-    time of a whole push is not waited for again until it has come.
+    time of a whole push is not waited for again until it has come. A pull gets the reply to the
+    latest group, and so costs the server nothing.
     """
 
     def __init__(self, forward: Callable[[list[Push]], Reply]) -> None:
@@ -39,9 +40,14 @@ class Merger:
         self._known: set[WorkerId] = set()
         self._pushed: set[WorkerId] = set()
         self._most, self._patience = 1, 0.0
+        self._latest = STOP
         self._open_group()
 
     def push(self, push: Push) -> Reply:
+        latest = self._latest
+        held = latest.snapshot and latest.snapshot.target_version == push.target_version
+        if push.is_pull and held and self._most > 1:
+            return latest
         with self._lock:
             group, reply = self._group, self._reply
             group.append(push)
@@ -59,8 +65,9 @@ class Merger:
                 leaving = self._give_up_waiting(group)
         if leaving:
             try:
-                reply.set_result(self._forward(merge(group)))
-                self._most = reply.result().most_merged
+                self._latest = answer = self._forward(merge(group))
+                self._most = answer.most_merged
+                reply.set_result(answer)
             except Exception as error:
                 reply.set_exception(error)
         return reply.result()

@@ -1,5 +1,6 @@
 """The settings of a run that belong to no algorithm."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -81,7 +82,8 @@ class RunSettings:
 
     workers: Annotated[int, Ge(1), Le(4096)] | None = setting(
         None,
-        "Rollout workers. Unset: one for each core, or free CPU of a cluster; 2 with no Ray.",
+        "Rollout workers. Unset: one for each core, or free CPU of a cluster, but at most 4 for "
+        "each GPU in use; 2 with no Ray.",
     )
     device: str = setting("cpu", "Where the workers' networks run: cpu or cuda.")
     ray: bool = setting(
@@ -109,6 +111,12 @@ class RunSettings:
     checkpoint_seconds: Positive = setting(5.0, "Seconds between checkpoints.")
     keep_checkpoints: Annotated[int, Ge(2)] = setting(3, "How many checkpoints are kept.")
     audit: bool = setting(False, "Record each push and a digest of the state in audit.jsonl.")
+
+    def share_done(self, env_steps: int, seconds: float) -> float:
+        """Of the limit on steps or on seconds, whichever is nearer; 0 if there is neither."""
+        return min(
+            max(env_steps / (self.steps or math.inf), seconds / (self.seconds or math.inf)), 1
+        )
 
     @property
     def env_arguments(self) -> list[Any]:

@@ -85,7 +85,7 @@ class EvaluatorPool:
         self._most = 1 if task.eval_environment.batches_are_cheap else settings.eval_episodes
         self._judge = Judge(task, settings)
         self.backlog = Backlog(settings, CURVE_SECONDS)
-        rest = schedule.REST if settings.stop_return is None else schedule.REST_BEFORE_GOAL
+        rest = schedule.rest_for(settings.stop_return)
         first = math.inf if settings.eval_every else 0
         self._evaluations = Schedule(LEAST_REST_SECONDS, rest=rest, due_at=first)
         clip_gap = settings.clip_seconds or math.inf

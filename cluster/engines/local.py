@@ -13,7 +13,7 @@ from rondel.cluster.actors.clock import TrainingClock
 from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.evaluation.judge import Judge, Purpose
 from rondel.cluster.evaluation.milestones import Backlog, Milestones
-from rondel.cluster.evaluation.schedule import REST_BEFORE_GOAL, Schedule
+from rondel.cluster.evaluation.schedule import Schedule, rest_for
 from rondel.cluster.evaluation.scorer import Scorer
 from rondel.cluster.reports import Evaluation, Event, Report
 from rondel.cluster.storage.checkpoint import Checkpoint
@@ -45,7 +45,9 @@ class LocalEngine:
         self._clock = TrainingClock(settings, learner.counters)
         self._audit = Audit(folder.audit, learner) if settings.audit else None
         first = math.inf if settings.eval_every else learner.counters.applied + LEAST_GAP
-        self._evaluations = Schedule(LEAST_GAP, GAP_SHARE, REST_BEFORE_GOAL, due_at=first)
+        self._evaluations = Schedule(
+            LEAST_GAP, GAP_SHARE, rest_for(settings.stop_return), due_at=first
+        )
 
     def poll(self) -> Iterator[Event]:
         counters, until = self._learner.counters, time.monotonic() + POLL_SECONDS

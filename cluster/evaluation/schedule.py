@@ -7,6 +7,10 @@ REST, REST_BEFORE_GOAL, REST_AFTER_CLIP = 25, 2, 60
 NEAR_GOAL_SHARE = 0.05
 
 
+def rest_for(goal: float | None) -> float:
+    return REST if goal is None else REST_BEFORE_GOAL
+
+
 @dataclass
 class Schedule:
     """When the next evaluation or clip is due. Time counts from the start, in any unit.

@@ -61,9 +61,7 @@ class Trained:
     def environment(self) -> Environment:
         """Checked against the policy."""
         environment, spaces = self.config.eval_environment.settled()
-        check_same_spaces(
-            self.policy.spaces, spaces, "the env's spaces are not those that this run learned in"
-        )
+        check_same_spaces(self.policy.spaces, spaces)
         return environment
 
     def evaluate(self, episodes: int, seed: int | None) -> Score:

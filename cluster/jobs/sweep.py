@@ -246,10 +246,9 @@ def _train_trial(
     session.enter()
     sys.unraisablehook = show_unless_exiting
     config = Config.of(settings[choice["folder"]])
-    steps, seconds = config.run.steps or math.inf, config.run.seconds or math.inf
 
     def report(progress: Progress) -> None:
-        share = max(progress.env_steps / steps, progress.seconds / seconds)
+        share = config.run.share_done(progress.env_steps, progress.seconds)
         if share < 1 and ranking.tag in progress.scalars:
             tune.report(
                 {"done_share": share, "score": ranking.sign * progress.scalars[ranking.tag]}

@@ -14,12 +14,12 @@ MOST_POINTS, MOST_GAMES = 1000, 20_000  # the first for reports, and again for e
 
 
 class Curves:
-    def __init__(self, checkpoint: Checkpoint, folder: Path | None) -> None:
+    def __init__(self, checkpoint: Checkpoint, folder: Path) -> None:
         """A run from before there were tables gets its curves from the event files in `folder`."""
         games = Table([STEPS, SECONDS, "evaluation", "game", "return", "length", "cut"])
         self.progress = checkpoint.tables.setdefault(PROGRESS, Table())
         self.games = checkpoint.tables.setdefault(EVALUATIONS, games)
-        if checkpoint.stored_format < 3 and folder:
+        if checkpoint.stored_format < 3:
             from .tensorboard import read_scalars
 
             self.progress.add(read_scalars(folder))

@@ -25,6 +25,7 @@ ACTOR_MODULES = (
     "rondel.cluster.actors.evaluator",
     "rondel.algos.training.adam",
     "rondel.algos.rollout.episodes",
+    "rondel.algos.rollout.scan",
     "rondel.algos.env_io.sampling",
     "ray._common.pydantic_compat",
     "pydantic.v1",

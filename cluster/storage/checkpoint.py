@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from rondel.algos.core.errors import RondelError
-from rondel.algos.env_io.spaces import Spaces
 from rondel.algos.training.learner import State
 from rondel.cluster.config import yaml_files
 
@@ -44,13 +43,6 @@ class Checkpoint:
     history: History = field(default_factory=History)
     stored_format: int = FORMAT  # the format of the file that this was read from
     tables: dict[str, Table] = field(default_factory=dict)
-
-    def check_fits(self, spaces: Spaces) -> None:
-        if spaces.describe() != self.spaces:
-            raise RondelError(
-                "the env's spaces are not those that this run learned in:\n"
-                f"  learned: {Spaces.described(self.spaces)}\n  given:   {spaces}"
-            )
 
     def encode(self) -> bytes:
         header = {

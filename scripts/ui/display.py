@@ -77,14 +77,13 @@ def figures(progress: Progress) -> dict[str, str]:
 
 def outlook(progress: Progress, limits: RunSettings) -> tuple[float | None, str]:
     """The share of the run that is done, if it has a limit; and what there is to wait for."""
-    scalars, shares, waits = progress.scalars, [], []
+    scalars, waits = progress.scalars, []
     if limits.seconds:
-        shares.append(progress.seconds / limits.seconds)
         waits.append(limits.seconds - progress.seconds)
     if limits.steps:
-        shares.append(progress.env_steps / limits.steps)
         waits += [(limits.steps - progress.env_steps) / fps for fps in [scalars["time/fps"]] if fps]
-    share = min(max(shares), 1) if shares else None
+    limited = limits.seconds or limits.steps
+    share = limits.share_done(progress.env_steps, progress.seconds) if limited else None
     if not progress.seconds and (filling := scalars.get("time/replay_filled_in")):
         return share, f"filling the replay buffer; learning starts in about {duration(filling)}"
     if not waits:

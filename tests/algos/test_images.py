@@ -1,6 +1,7 @@
 """The path for pictures, and Atari's protocol."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -73,3 +74,13 @@ def test_the_atari_game_that_is_drawn_is_the_one_that_is_played():
             seen = env.step(action)[0]
         grey = Image.fromarray(env.render()).convert("L").resize((64, 64), Image.Resampling.BOX)
     assert np.abs(np.array(grey, float) - seen[-1]).max() < 45
+
+
+def test_atari_on_more_threads_plays_the_same_games():
+    environment, seen = task_for(env="ALE/Pong-v5").environment, []
+    for threads in (1, 3):
+        batch = replace(environment, threads=threads).batch(4)
+        batch.reset(np.random.SeedSequence(0))
+        moves = np.random.default_rng(0).integers(6, size=(60, 4, 1))
+        seen.append([batch.step(actions).successors for actions in moves])
+    np.testing.assert_equal(*seen)

@@ -72,7 +72,7 @@ def test_a_short_run_has_a_curve_at_round_numbers_by_default():
 def test_the_tables_stay_bounded_and_span_the_run(monkeypatch):
     monkeypatch.setattr(curves, "MOST_POINTS", 20)
     monkeypatch.setattr(curves, "MOST_GAMES", 50)
-    kept = curves.Curves(Checkpoint({}, []), None)
+    kept = curves.Curves(Checkpoint({}, []), Path())
     for steps in range(10, 5001, 10):
         kept.add_report(steps, steps, {"time/fps": 1})
         kept.add_evaluation(steps, steps, {curves.RETURN: 1}, [Game(1, 1)] * 5)

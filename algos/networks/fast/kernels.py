@@ -41,6 +41,15 @@ def _add_product(total: Any, left: np.ndarray, row: int, right: np.ndarray, colu
 
 
 @_kernel
+def standardize(rows: np.ndarray, center: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
+    """`Scaling.apply` for a diagonal matrix."""
+    for n in range(len(rows)):
+        for i in range(rows.shape[1]):
+            scaled = (rows[n, i] - center[0, i]) * scale[0, i]
+            out[n, i] = min(max(scaled, float32(-CLIP)), float32(CLIP))
+
+
+@_kernel
 def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """`Scaling.apply` for a full matrix. Inputs are few, so the lanes hold rows."""
     centered, scaled = np.zeros((len(matrix), LANES), np.float32), np.empty((1, LANES), np.float32)

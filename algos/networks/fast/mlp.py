@@ -94,8 +94,8 @@ class FastMlp(Model):
 
     def rescale(self, scaling: Scaling) -> None:
         super().rescale(scaling)
-        full = scaling.matrix.ndim == 2
-        self._whitening = full and (scaling.center[None].copy(), scaling.matrix.copy())
+        self._normalize = kernels.whiten if scaling.matrix.ndim == 2 else kernels.standardize
+        self._by = [np.array(part, ndmin=2) for part in (scaling.center, scaling.matrix)]
         self._forget()
 
     def _load(self, weights: np.ndarray) -> None:
@@ -112,10 +112,7 @@ class FastMlp(Model):
 
     def _forward(self, rows: np.ndarray, activations: list[np.ndarray]) -> np.ndarray:
         """Fills in `activations`. Returns the outputs by column, [K, N]."""
-        if self._whitening:
-            kernels.whiten(rows, *self._whitening, activations[0])
-        else:
-            activations[0][:] = self.scaling.apply(rows)
+        self._normalize(rows, *self._by, activations[0])
         columns = np.empty((self._outputs, len(rows)), np.float32)
         for tower, (*hidden, head), first, own in self._parts:
             values = activations[0]

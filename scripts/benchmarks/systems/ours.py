@@ -84,7 +84,8 @@ def _score_afterwards(
         trained.policy.load(snapshot_of(policy))
         return runner.score(trained.policy.choose, games, seeds).mean_return
 
-    schedule, (first, _), (end, last) = curve_schedule(curve_games), policies[0], policies[-1]
+    schedule = curve_schedule(None if env else curve_games)  # finer where the run's env was slow
+    (first, _), (end, last) = policies[0], policies[-1]
     curve, scored, solved = [], [], None
     for when, policy in policies[:-1]:
         if schedule.due(when - first):

@@ -63,12 +63,14 @@ def test_the_kernels_equal_dense_products(rows, width):
 
 
 @pytest.mark.parametrize(("rows", "width"), [(0, 3), (1, 1), (130, 6), (65, 64)])
-def test_the_whitening_kernel_equals_the_scaling(rows, width):
+def test_the_normalising_kernels_equal_the_scaling(rows, width):
     rng = np.random.default_rng(0)
     shapes = (rows, width), (1, width), (width, width)
     inputs, center, matrix = (3 * rng.standard_normal(shape, np.float32) for shape in shapes)
     kernels.whiten(inputs, center, matrix, out := np.empty_like(inputs))
     np.testing.assert_allclose(out, Scaling(center, matrix, 0, 1).apply(inputs), atol=1e-3)
+    kernels.standardize(inputs, center, matrix[:1], out)
+    np.testing.assert_allclose(out, Scaling(center, matrix[0], 0, 1).apply(inputs), atol=1e-5)
 
 
 @pytest.mark.parametrize("order", [[0, 1], [1, 0]])

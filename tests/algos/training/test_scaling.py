@@ -21,14 +21,14 @@ def test_the_updates_for_each_step_do_not_depend_on_the_workers(algorithm, steps
     assert [source.batch.size for source in many.sources] == [1] * 32
     counters = many.learner.counters
     assert counters.updates == approx(few.learner.counters.updates, rel=0.2)
-    assert counters.batches == approx(counters.updates)
+    assert counters.batches == approx(counters.updates, rel=0.02)
 
 
 def test_beyond_one_env_each_the_batch_grows_and_the_rate_with_it():
     """Each of 128 gradients has 1/16 of the usual batch, and an update takes 32 of them."""
     learner = simulated("a3c", 128, 128 * 16, lr=0.01, lr_decay_updates=0, native=False).learner
-    assert (learner.counters.updates, learner.counters.batches) == (4, 8)
-    assert learner.metrics.means()["train/learning_rate"] == approx(0.01 * 2**0.5)
+    assert (learner.counters.updates, learner.counters.batches) == approx((4, 8), rel=0.03)
+    assert learner.metrics.means()["train/learning_rate"] == approx(0.01 * 2**0.5, rel=0.02)
 
 
 def test_envs_that_a_user_gives_are_each_workers_own():
@@ -73,8 +73,8 @@ def test_advantages_of_few_envs_are_normalised_with_other_workers():
 
 def test_ppo_never_averages_the_same_steps_twice_into_a_push():
     simulation = simulated("ppo", 16, 2048)
-    push = simulation.sources[0].compute(simulation.learner.snapshot(), repeats=3)
-    assert push.share == 1 / 4
+    source, snapshot = simulation.sources[0], simulation.learner.snapshot()
+    assert {source.compute(snapshot, repeats=3).share for _ in range(2)} == {0, 1 / 4}
 
 
 def test_a_total_wins_over_a_presets_number_for_each_worker():
@@ -92,3 +92,47 @@ def test_metrics_of_gradients_between_two_rollouts_wait_for_the_next_steps():
     assert (
         simulation.learner.take_metrics().staleness.total() == simulation.learner.counters.applied
     )
+
+
+def with_fresh_pulls(simulation, steps):
+    """As with a slow env: no other worker pushes between one's pull and its gradient."""
+    learner, sources = simulation.learner, simulation.sources
+    while learner.counters.env_steps < steps:
+        for source in sources:
+            learner.receive(source.compute(learner.snapshot()), len(sources))
+
+
+def test_ppos_gradients_miss_few_updates_of_many_workers():
+    """In turns, 32 gradients from one snapshot make 4 updates, and so miss 0, 1, 2 and 3."""
+    metrics = simulated("ppo", 32, 6000, native=False).learner.metrics
+    assert metrics.means()["cluster/staleness"] == approx(1.5, abs=0.1)
+
+
+def test_fresh_gradients_need_no_larger_batch():
+    simulation = simulated("ppo", 64, 0, native=False)
+    learner = simulation.learner
+    assert learner.gradients_per_update(64, 1 / 8) == 16
+    with_fresh_pulls(simulation, 3 * 64 * 64)
+    assert learner.gradients_per_update(64, 1 / 8) == 8
+
+
+@pytest.mark.parametrize(("settings", "share"), [({}, 1 / 2), ({"rollout": 2}, 1 / 16)])
+def test_dqns_gradients_grow_while_they_stay_fresh_unless_rollout_is_given(settings, share):
+    simulation = simulated("dqn", 32, 0, native=False, **settings)
+    with_fresh_pulls(simulation, 8000)
+    assert simulation.learner.last_applied[0].share == share
+    counters = simulation.learner.counters
+    assert counters.batches == approx((counters.env_steps - 2000) / 32, rel=0.15)
+
+
+def test_in_lock_step_every_round_has_a_gradient_from_every_worker():
+    counters = simulated("dqn", 4, 1000, sync=True, replay_start=1, n_step=1).learner.counters
+    assert counters.applied * 8 * 2 == approx(counters.env_steps, rel=0.1)
+
+
+def test_a_large_batch_counts_as_several_updates_in_schedules():
+    """With 256 workers an update has four times the usual batch."""
+    simulation = simulated("nstep-q", 256, 256 * 8, target_updates=8, native=False)
+    snapshot, (source, *_) = simulation.learner.snapshot(), simulation.sources
+    source.load(snapshot)
+    assert snapshot.version == snapshot.target_version == 4 and source.agent.updates == 16

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rondel.algos.networks.model import Gradient
+from rondel.algos.training.messages import Snapshot
 from rondel.cluster.actors.link import Merger
 from rondel.cluster.actors.server import Reply
 from tests.algos.training.test_learner import push
@@ -39,3 +41,17 @@ def test_a_worker_that_stays_away_is_waited_for_once():
     merger.push(*pushes_of(1, 0.01))
     merger.push(*pushes_of(1, 600))
     assert sizes == [1, 1]
+
+
+def test_a_pull_is_answered_on_the_node_unless_it_needs_a_new_target():
+    forwarded = []
+
+    def forward(pushes):
+        forwarded.extend(pushes)
+        return Reply(Snapshot(len(forwarded), 0, None, None, target_version=3), most_merged=2)
+
+    merger, (first,) = Merger(forward), pushes_of(1, 0)
+    pull = first._replace(gradient=Gradient(None, {}), experience=None, target_version=3)
+    versions = [merger.push(one).snapshot.version for one in (first, pull, pull)]
+    assert versions == [1, 1, 1]
+    assert merger.push(pull._replace(target_version=2)).snapshot.version == 2

@@ -1,6 +1,7 @@
 import pytest
 
 from rondel import RondelError
+from rondel.cluster import run
 from rondel.cluster.config import yaml_files
 from rondel.cluster.config.resolve import DATA, Config, resolve
 from rondel.scripts.main import main
@@ -152,3 +153,19 @@ def test_a_quoted_word_stays_a_string_and_typed_settings_need_no_quotes(file):
         assert (config.learner.sync, config.run.seed) == (False, None)
         assert config.learner.normalize_observations == "none"
         file.write_text(yaml_files.dump(config.values()))
+
+
+@pytest.mark.parametrize(
+    ("device", "gpus", "workers"), [("cpu", 1, 16), ("cuda", 1, 4), ("cuda", 8, 16)]
+)
+def test_sixteen_cores_give_a_gpu_four_workers(monkeypatch, device, gpus, workers):
+    monkeypatch.setattr(run, "allowed_cores", lambda: 16)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    assert run._local_workers(resolve({"device": device}).run) == workers
+
+
+def test_cores_without_a_worker_go_to_the_emulator(monkeypatch):
+    monkeypatch.setattr(run, "allowed_cores", lambda: 16)
+    monkeypatch.setattr(run, "starts_own_ray", lambda _: True)
+    _, task = run._check(resolve({"env": "ALE/Pong-v5", "workers": 4}), run.RunOptions())
+    assert task.environment.threads == 4
