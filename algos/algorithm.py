@@ -39,7 +39,7 @@ class Algorithm(ABC):
     stretch_rollout: bool = setting(
         True,
         "If envs leaves the run with fewer than total_envs, lengthen each rollout to make up for "
-        "it. It is off if you give rollout.",
+        "it; DQN also does so to save small gradients. It is off if you give rollout.",
     )
     stagger: Whole = setting(
         0,
@@ -61,8 +61,8 @@ class Algorithm(ABC):
     activation: Activation = setting("relu", "What follows each hidden layer: relu or tanh.")
     convolutions: Convolutions = setting(
         "small",
-        "For images of at least 36 × 36: the two layers of Mnih et al. (2013), or the large three "
-        "of 2015, which cost three times as much.",
+        "For images. large is the network of Mnih et al. (2015). small, at half the cost, is that "
+        "of 2013, padded so that no edge goes unseen, with LayerNorm in the hidden layers.",
     )
     network: str | Callable[..., Any] | None = setting(
         None, "Your own torch module, as module:Class, in place of the hidden layers."

@@ -141,6 +141,7 @@ class Trunk(nn.Module):
     def __init__(self, observations: Observations, tower: Tower, size: Convolutions) -> None:
         super().__init__()
         self.activation = getattr(torch, tower.activation)
+        self.layer_norm = bool(observations.images) and size == "small"
         encoders = [_convolutions(leaf, size) for leaf in observations.images]
         self.encoders = nn.ModuleList(encoder for encoder, _ in encoders)
         widths = [observations.width + sum(width for _, width in encoders), *tower.hidden]
@@ -155,7 +156,10 @@ class Trunk(nn.Module):
             parts = [vectors, *seen] if vectors.shape[1] else seen
             vectors = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
         for layer in self.layers:
-            vectors = self.activation(layer(vectors))
+            vectors = layer(vectors)
+            if self.layer_norm:
+                vectors = nn.functional.layer_norm(vectors.float(), (layer.out_features,))
+            vectors = self.activation(vectors)
         return vectors
 
 
@@ -229,9 +233,12 @@ def _convolutions(leaf: Leaf, size: Convolutions) -> tuple[nn.Module, int]:
     _, channels, height, width = _channels_first(leaf, torch.zeros(1, *leaf.space.shape)).shape
     layers: list[nn.Module] = []
     for filters, kernel, stride in LAYERS[size if min(height, width) >= 36 else "tiny"]:
-        layers += [_initialised(nn.Conv2d(channels, filters, kernel, stride)), nn.ReLU(True)]
-        channels = filters
-        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        # Without padding, the stride can leave the last rows and columns unseen.
+        down, across = ((kernel - side) % stride * (size == "small") for side in (height, width))
+        padding = math.ceil(down / 2), math.ceil(across / 2)
+        convolution = nn.Conv2d(channels, filters, kernel, stride, padding)
+        layers += [_initialised(convolution), nn.ReLU(True)]
+        channels, height, width = convolution(torch.zeros(channels, height, width)).shape
     return nn.Sequential(*layers, nn.Flatten()), channels * height * width
 
 

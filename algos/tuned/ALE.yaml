@@ -3,7 +3,12 @@ a3c: &atari
   eval_episodes: 3
   eval_max_steps: 27000
 
-ppo: *atari
+# Late in a game's training mistakes are rare, and it takes long rollouts to tell them from noise.
+ppo:
+  <<: *atari
+  rollout: 128
+  gae_lambda: 0.9
+  lr_decay_updates: 3500
 
 nstep-q: &q
   <<: *atari

@@ -19,6 +19,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+DEFAULT_ENVIRON = {
+    "OMP_NUM_THREADS": "1",
+    # Or glibc hands each large tensor's memory back, and page faults take a tenth of the time.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
+}
+
 
 @contextmanager
 def forkserver(modules: Sequence[str], environ: Mapping[str, str]) -> Iterator[list[str]]:
@@ -40,7 +47,7 @@ def forkserver(modules: Sequence[str], environ: Mapping[str, str]) -> Iterator[l
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # a worker will meet the same error, and report it
                 pass_fds=[listener.fileno()],
-                env={"OMP_NUM_THREADS": "1", **os.environ, **environ, "SPT_NOENV": "1"},
+                env={**DEFAULT_ENVIRON, **os.environ, **environ, "SPT_NOENV": "1"},
             )
         yield ["-I", "-S", str(Path(__file__).with_name("forkserver_client.py")), address]
 

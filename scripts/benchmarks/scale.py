@@ -6,7 +6,6 @@ then need no core each, so a small machine can show what a cluster would gain.
 
 import math
 import statistics
-from collections import defaultdict
 from itertools import product
 from typing import Any
 
@@ -21,6 +20,7 @@ GOALS = {  # each env's, and the most steps that it gets
     "halfcheetah": ("HalfCheetah-v5", 3000, 1_500_000),
 }
 ALGORITHMS = "ppo", "a3c", "dqn"
+WAITS, WAITING_TASKS, WORKERS = (4, 20), ("acrobot", "lunarlander"), (2, 8, 32)
 
 
 def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
@@ -28,7 +28,7 @@ def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
     env, goal, steps = GOALS[task]
     common = {"algorithm": algorithm, "workers": workers, "steps": steps}
     if not wait:
-        scoring = {"eval_every": steps // 75, "eval_episodes": 8, "until": goal}
+        scoring = {"eval_every": steps // 75, "eval_episodes": 20, "until": goal}
         return common | scoring | {"env": env, "ray": False}
     scoring = {"stop_return": goal, "race": goal, "curve_games": 20, "last_games": 20}
     waiting = {
@@ -41,12 +41,12 @@ def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
 ROWS: dict[str, dict[str, Any]] = {
     **{
         f"wait{wait}-{task}-{algorithm}-{workers}": _row(task, algorithm, workers, wait)
-        for wait in (4, 20)
-        for task, algorithm, workers in product(("acrobot", "lunarlander"), ALGORITHMS, (2, 8, 32))
+        for wait, task, algorithm, workers in product(WAITS, WAITING_TASKS, ALGORITHMS, WORKERS)
     },
     **{
-        f"simulated-{task}-ppo-{workers}": _row(task, "ppo", workers, wait=0)
-        for task, workers in product(("lunarlander", "halfcheetah"), (2, 32, 128))
+        f"simulated-{task}-{algorithm}-{workers}": _row(task, algorithm, workers, wait=0)
+        for task, algorithm, workers in product(GOALS, ALGORITHMS, (2, 32, 128))
+        if (task, algorithm) != ("halfcheetah", "dqn")
     },
     **{
         f"simulated-game-a3c-{workers}": {"workers": workers, "ray": False, "stop_return": 5900}
@@ -78,26 +78,43 @@ def finish(benchmark: Benchmark) -> None:
     require("bench", "matplotlib")
     from matplotlib.figure import Figure
 
-    curves: dict[str, dict[int, float]] = defaultdict(dict)
-    for name, runs in benchmark.runs.items():
-        if name.startswith("wait"):
-            wait, task, algorithm, _ = name.split("-")
-            label = f"{algorithm} on {task}, {wait[4:]} ms"
-            seconds = statistics.median(_seconds(run) or math.inf for run in runs)
-            curves[label][ROWS[name]["workers"]] = seconds
-    figure = Figure((7, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="real workers", ylabel="times sooner than with two")
-    axes.set_title("An env that waits at each step, and does not compute")
-    axes.loglog([2, 32], [1, 16], "k:", base=2, label="in proportion")
-    for label, times in curves.items():
-        if 2 in times:
-            axes.plot(
-                [*times], [times[2] / seconds for seconds in times.values()], "o-", label=label
-            )
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
-    figure.legend(loc="outside right upper", frameon=False)
+    figure = Figure((8.5, 4.2), layout="constrained")
+    figure.suptitle("Real workers, on an env that waits at each step and does not compute")
+    for axes, wait in zip(figure.subplots(1, len(WAITS), sharey=True), WAITS, strict=True):
+        axes.set(title=f"{wait} ms a step", xlabel="workers", ylabel="times sooner than with two")
+        axes.loglog([2, 32], [1, 16], "k:", base=2, label="in proportion")
+        for colour, (task, algorithm) in enumerate(product(WAITING_TASKS, ALGORITHMS)):
+            points, projected = speed_ups(benchmark.runs, wait, f"{task}-{algorithm}")
+            if len(points) > 1:
+                label = f"{algorithm}, {task}" + " (two workers projected)" * projected
+                axes.plot([*points], [*points.values()], "o-", c=f"C{colour}", label=label)
+        axes.legend(frameon=False, fontsize=8)
+        axes.label_outer()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter("{x:g}")
     figure.savefig(benchmark.folder / "scale.png", dpi=100)
+
+
+def speed_ups(runs: dict[str, list[Run]], wait: int, case: str) -> tuple[dict[int, float], bool]:
+    """By the number of workers; and whether the time of two was projected.
+
+    Two real workers are slow to measure. Without their row, they get the steps of the simulated
+    row, and the least time in which they could take those.
+    """
+    seconds = {
+        workers: statistics.median(_seconds(run) or math.inf for run in runs[name])
+        for workers in WORKERS
+        if (name := f"wait{wait}-{case}-{workers}") in runs
+    }
+    if projected := 2 not in seconds:
+        simulated = runs.get(f"simulated-{case}-2", [{"solved": None}])
+        steps = statistics.median(
+            run["solved"][1] if run["solved"] else math.inf for run in simulated
+        )
+        seconds = {2: steps / 2 * wait / 1000} | seconds
+    if math.isinf(seconds[2]):
+        return {}, projected
+    return {workers: seconds[2] / own for workers, own in seconds.items()}, projected
 
 
 def _seconds(run: Run) -> float | None:

@@ -8,10 +8,11 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 from PIL import Image
-from pytest import approx
 
 from rondel.algos.env_io.observations import Observations
+from rondel.algos.networks.architecture import Architecture, Tower
 from rondel.algos.networks.autograd import cpu_has_bfloat16
+from rondel.algos.networks.modules import build_network
 from rondel.algos.networks.normalizer import Moments, Scaling, pixel_scaling
 from rondel.algos.rollout.replay import Frames, Replay
 from rondel.algos.rollout.returns import Transitions
@@ -84,3 +85,13 @@ def test_atari_on_more_threads_plays_the_same_games():
         moves = np.random.default_rng(0).integers(6, size=(60, 4, 1))
         seen.append([batch.step(actions).successors for actions in moves])
     np.testing.assert_equal(*seen)
+
+
+@pytest.mark.parametrize("shape", [(4, 64, 64), (4, 84, 84), (1, 37, 50)])
+def test_the_network_sees_every_corner_of_a_picture(shape):
+    network = build_network(
+        Architecture((Tower(1, (8,)),)), Observations(Box(0, 255, shape, np.uint8)), 0
+    )
+    pictures = torch.rand(8, *shape, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    network(torch.zeros(8, 0), [pictures])[0].sum().backward()
+    assert pictures.grad.abs().sum((0, 1)).min() > 0

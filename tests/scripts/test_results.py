@@ -184,6 +184,7 @@ def test_compare_groups_by_what_differs_and_plots(cli):
     assert (
         best.split()[3:11] == ["0.004", "|", "2", "|", "1", "(1", "to", "1)"] and "1e-09" in worst
     )
+    assert "1e-09" in cli("compare", "runs", "--lowest").splitlines()[2]
     assert Image.open("a.png").width == 1500
     assert "there is no run in nowhere" in cli("compare", "nowhere", status=1)
     assert "must end in .png" in cli("compare", "runs", "--plot", "a.doc", status=1)

@@ -313,3 +313,9 @@ def test_with_one_env_no_process_ever_has_two_open(session, tmp_path):
     result = train(settings, "run", RunOptions(session=session, callback=until_filmed)).summary
     assert (result["status"], result["restarts"]) == ("stopped", 0)
     assert evaluate("run").episodes == 100 and not list(tmp_path.glob("second-*"))
+
+
+def test_four_workers_learn_with_memory_and_a_mask_from_pulled_weights(run):
+    settings = {"memory": "gru", "workers": 4, "envs": None, "stop_return": 1, "seconds": 90}
+    result = run(algorithm="ppo", env="applied:MaskedRecall()", **settings)
+    assert (result["status"], result["restarts"]) == ("solved", 0)

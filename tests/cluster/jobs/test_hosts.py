@@ -138,7 +138,7 @@ def test_a_nodes_workers_merge_their_gradients_and_outlast_the_one_that_does_it(
     for node in network.nodes:
         node.destroy()
     network.cpus, network.nodes = 2, [network.add_node(cpus=4)]
-    drill = Drill(network, "merged", "a3c", "--env", "probes:Bandit-v0", UNCOMPILED)
+    drill = Drill(network, "merged", "dqn", "--env", "probes:Bandit-v0", UNCOMPILED)
     wait_for(lambda: titled(network.nodes[0].processes(), "Evaluator"))  # it starts after them
     drill.strike("merger", random.Random(0))
     assert drill.finish() == []
