@@ -33,8 +33,8 @@ def _rows() -> dict[str, dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {
         "pong-ppo": OURS | PONG | {"algorithm": "ppo", "steps": 3_000_000} | TO_GOAL,
         "breakout-ppo": OURS | {"env": "ALE/Breakout-v5", "algorithm": "ppo", "steps": 3_000_000},
-        "pong-a3c": OURS | PONG | {"algorithm": "a3c", "steps": 500_000},
-        "pong-dqn": OURS | PONG | {"algorithm": "dqn", "steps": 500_000},
+        "pong-a3c": OURS | PONG | {"algorithm": "a3c", "steps": 1_200_000},
+        "pong-dqn": OURS | PONG | {"algorithm": "dqn", "steps": 400_000},
     }
     for name, (peer, envs, settings, same_reuse) in PEERS.items():
         timed = PONG | {"seconds": SPEED_SECONDS}

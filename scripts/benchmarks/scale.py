@@ -9,6 +9,10 @@ import statistics
 from itertools import product
 from typing import Any
 
+import numpy as np
+
+from rondel.cluster.storage import locations
+from rondel.cluster.storage.tables import PROGRESS, SECONDS, STEPS, Table
 from rondel.scripts.extras import require
 
 from .measure import measure_run
@@ -19,6 +23,8 @@ GOALS = {  # each env's, and the most steps that it gets
     "lunarlander": ("LunarLander-v3", 200, 600_000),
     "halfcheetah": ("HalfCheetah-v5", 3000, 1_500_000),
 }
+# An untrained greedy policy can swing Acrobot up by luck, so there the training return is timed.
+TRAINING_GOALS, TRAINING_WINDOW = {"acrobot": -120}, 3000  # the latter in steps
 ALGORITHMS = "ppo", "a3c", "dqn"
 WAITS, WAITING_TASKS, WORKERS = (4, 20), ("acrobot", "lunarlander"), (2, 8, 32)
 
@@ -29,6 +35,8 @@ def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
     common = {"algorithm": algorithm, "workers": workers, "steps": steps}
     if not wait:
         scoring = {"eval_every": steps // 75, "eval_episodes": 20, "until": goal}
+        if task in TRAINING_GOALS:
+            scoring |= {"eval_episodes": 1, "until": math.inf}
         return common | scoring | {"env": env, "ray": False}
     scoring = {"stop_return": goal, "race": goal, "curve_games": 20, "last_games": 20}
     waiting = {
@@ -57,8 +65,24 @@ ROWS: dict[str, dict[str, Any]] = {
 
 def measure(benchmark: Benchmark, name: str) -> list[Run]:
     entry = ROWS[name] | {"seconds": benchmark.seconds(1200)}
-    seeds = benchmark.seeds(3)
-    return [measure_run("ours", benchmark.place(name, seed), seed=seed, **entry) for seed in seeds]
+    runs = []
+    for seed in benchmark.seeds(3):
+        runs.append(measure_run("ours", folder := benchmark.place(name, seed), seed=seed, **entry))
+        if goal := TRAINING_GOALS.get(name.split("-")[1]):
+            runs[-1]["solved"] = trained_to(goal, locations.load(folder).tables[PROGRESS])
+    return runs
+
+
+def trained_to(goal: float, progress: Table) -> list[float] | None:
+    """The seconds from launch and the steps at which the training return's mean first got there."""
+    returns = progress["rollout/ep_rew_mean"]
+    known = ~np.isnan(returns)
+    steps, seconds, returns = progress[STEPS][known], progress[SECONDS][known], returns[known]
+    for step, second in zip(steps, seconds, strict=True):
+        recent = returns[(step - TRAINING_WINDOW < steps) & (steps <= step)]
+        if step - steps[0] >= TRAINING_WINDOW and recent.mean() >= goal:
+            return [second, step, goal]
+    return None
 
 
 def line(name: str, runs: list[Run]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The arithmetic behind reported figures."""
 
-from rondel.scripts.benchmarks.scale import speed_ups
+from rondel.cluster.storage.tables import Table
+from rondel.scripts.benchmarks.scale import speed_ups, trained_to
 
 
 def solved(*seconds, steps=0):
@@ -17,3 +18,12 @@ def test_two_workers_are_projected_at_the_least_time_that_their_steps_can_take()
     runs = {"simulated-x-2": solved(1, steps=10_000), "wait20-x-32": solved(8)}
     assert speed_ups(runs, 20, "x") == ({2: 1, 32: 12.5}, True)
     assert speed_ups({"wait20-x-32": solved(8)}, 20, "x")[0] == {}
+
+
+def test_one_lucky_episode_does_not_reach_a_training_goal():
+    progress, returns = Table(), [9, 0, 0, 0, 9, 0, 9, 9, 9]
+    progress.add(
+        {"env_steps": 1000 * n, "wall_seconds": n, "rollout/ep_rew_mean": value}
+        for n, value in enumerate(returns)
+    )
+    assert trained_to(8, progress) == [8, 8000, 8] and trained_to(10, progress) is None
