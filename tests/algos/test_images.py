@@ -8,6 +8,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 from PIL import Image
+from pytest import approx
 
 from rondel.algos.env_io.observations import Observations
 from rondel.algos.networks.architecture import Architecture, Tower
