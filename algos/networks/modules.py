@@ -158,7 +158,7 @@ class Trunk(nn.Module):
         for layer in self.layers:
             vectors = layer(vectors)
             if self.layer_norm:
-                vectors = nn.functional.layer_norm(vectors.float(), (layer.out_features,))
+                vectors = nn.functional.layer_norm(vectors.float(), vectors.shape[1:])
             vectors = self.activation(vectors)
         return vectors
 

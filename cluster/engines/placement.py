@@ -44,7 +44,8 @@ def beside_driver() -> Placement:
 def beside_node(node_id: str) -> Placement:
     """On that node while it lasts, taking up none of Ray's CPUs."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=True)
-    return Placement({"num_cpus": 0, "scheduling_strategy": strategy}, node_id)
+    # Ray sends an actor that asks for nothing at all to a random node, so it asks for one byte.
+    return Placement({"num_cpus": 0, "memory": 1, "scheduling_strategy": strategy}, node_id)
 
 
 def for_server() -> Placement:

@@ -34,7 +34,7 @@ def _row(task: str, algorithm: str, workers: int, wait: int) -> dict[str, Any]:
     env, goal, steps = GOALS[task]
     common = {"algorithm": algorithm, "workers": workers, "steps": steps}
     if not wait:
-        scoring = {"eval_every": steps // 75, "eval_episodes": 20, "until": goal}
+        scoring: dict[str, float] = {"eval_every": steps // 75, "eval_episodes": 20, "until": goal}
         if task in TRAINING_GOALS:
             scoring |= {"eval_episodes": 1, "until": math.inf}
         return common | scoring | {"env": env, "ray": False}
@@ -104,7 +104,9 @@ def finish(benchmark: Benchmark) -> None:
 
     figure = Figure((8.5, 4.2), layout="constrained")
     figure.suptitle("Real workers, on an env that waits at each step and does not compute")
-    for axes, wait in zip(figure.subplots(1, len(WAITS), sharey=True), WAITS, strict=True):
+    waits = [w for w in WAITS if any(name.startswith(f"wait{w}-") for name in benchmark.runs)]
+    for number, wait in enumerate(waits, 1):
+        axes = figure.add_subplot(1, len(waits), number)
         axes.set(title=f"{wait} ms a step", xlabel="workers", ylabel="times sooner than with two")
         axes.loglog([2, 32], [1, 16], "k:", base=2, label="in proportion")
         for colour, (task, algorithm) in enumerate(product(WAITING_TASKS, ALGORITHMS)):
@@ -113,7 +115,6 @@ def finish(benchmark: Benchmark) -> None:
                 label = f"{algorithm}, {task}" + " (two workers projected)" * projected
                 axes.plot([*points], [*points.values()], "o-", c=f"C{colour}", label=label)
         axes.legend(frameon=False, fontsize=8)
-        axes.label_outer()
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
     figure.savefig(benchmark.folder / "scale.png", dpi=100)
