@@ -23,7 +23,7 @@ ENDLESS_STEPS, CUT_STEPS = 250_000, 10_000
 NATIVE_BATCH, LOOP_BATCH = 200, 20
 CONFIRMING_EPISODES, CONFIRMING_ERRORS = 200, 4
 # Confirming may end after fewer games, if their mean is this many standard errors off.
-EARLY_LOOKS, EARLY_ERRORS_FOR, EARLY_ERRORS_AGAINST = (60, 120), 5, 2.5
+EARLY_LOOKS, EARLY_ERRORS_FOR, EARLY_ERRORS_AGAINST = (60, 120), 5, 1
 
 T = TypeVar("T")
 # From packed observations and any recurrent state, to rows of actions and the next state.
@@ -101,17 +101,24 @@ Asking = Generator[int, list[Game], T]
 
 
 def trial(
-    episodes: int, goal: float | None, stop_early: bool, worst: float = math.inf
+    episodes: int,
+    goal: float | None,
+    stop_early: bool,
+    worst: float = math.inf,
+    played: Sequence[Game] = (),
 ) -> Asking[tuple[Score, bool]]:
-    """A score, and whether it reaches `goal`. One that seems to is redone on more games.
+    """A score, and whether it reaches `goal`. One that seems to is tried on more games.
 
-    Few games can miss a rare failure, so an early pass must also survive one that is as bad as the
-    `worst` return known.
+    Where games are costly, `stop_early` uses those already `played`, and looks for a clear answer
+    on the way. Few games can miss a rare failure, so an early pass must also survive one that is as
+    bad as the `worst` return known.
     """
-    score = Score.of((yield episodes))
+    games = [*played, *(yield episodes - len(played))]
+    score = Score.of(games)
     if goal is None or not score.promises(goal):
         return score, False
-    games: list[Game] = []
+    if not stop_early or episodes >= CONFIRMING_EPISODES:
+        games = []
     for count in (look for look in EARLY_LOOKS if stop_early and look > episodes):
         games += yield count - len(games)
         score = Score.of(games)

@@ -3,21 +3,19 @@
 import logging
 import math
 import time
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import ray
 from ray.exceptions import RayError
 
-from rondel.algos.policy.evaluation import Game
 from rondel.algos.training.learner import State
 from rondel.algos.training.task import Task
 from rondel.cluster.actors.base import ActorSetup
 from rondel.cluster.actors.evaluator import Evaluator, Played
 from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.evaluation import schedule
+from rondel.cluster.evaluation.job import Job, Part
 from rondel.cluster.evaluation.judge import Judge, Purpose
 from rondel.cluster.evaluation.milestones import Backlog
 from rondel.cluster.evaluation.schedule import Schedule
@@ -34,43 +32,7 @@ LEAST_REST_SECONDS = 0.2
 CURVE_SECONDS = 1.0  # that milestones may take even in the shortest run
 EVALUATORS_PER_WORKER = 2 / 3
 MOST_FAILURES = 2  # for each evaluator, after which an evaluation is given up
-
-Part = tuple[int, np.random.SeedSequence]  # a number of games for one evaluator, and their seeds
-
-
-class Job:
-    """One policy's evaluation, while its games are out."""
-
-    def __init__(self, judge: Judge, policy: State, purpose: Purpose, evaluators: int) -> None:
-        self.policy, self.purpose, self._evaluators = policy, purpose, evaluators
-        self.began, self.cpu_seconds = time.monotonic(), 0.0
-        self.reached, self.failures = False, 0
-        self._seeds = judge.seeds(policy, purpose)
-        self._asking = judge.evaluate(policy, purpose, lambda: setattr(self, "reached", True))
-        self._deal(next(self._asking))
-
-    def take(self, played: Played) -> Evaluation | None:
-        """A verdict waits for all the games that were dealt, as the quickest are no fair sample."""
-        self._games += played.games
-        self.cpu_seconds += played.cpu_seconds / self._evaluators
-        try:
-            if len(self._games) == self._wanted:
-                self._deal(self._asking.send(self._games))
-        except StopIteration as end:
-            return end.value
-        return None
-
-    def deal_again(self, count: int) -> None:
-        """As other games, since the same ones might fail in the same way."""
-        self.parts.append((count, self._seeds.spawn(1)[0]))
-        self.failures += 1
-
-    def _deal(self, count: int) -> None:
-        """Among several evaluators the parts are small, so that all finish together."""
-        parts = min(count, 3 * self._evaluators - 2)
-        sizes = map(len, np.array_split(range(count), parts))
-        self.parts: deque[Part] = deque(zip(sizes, self._seeds.spawn(parts), strict=True))
-        self._wanted, self._games = count, list[Game]()
+OVERLAP_SHARE = 0.1  # of the time so far, after which a job no longer holds back the next
 
 
 class EvaluatorPool:
@@ -93,7 +55,7 @@ class EvaluatorPool:
         self._evaluators = [ManagedActor(Evaluator, -1, setup, history)]
         self._evaluators[0].start(for_server())
         self._out: dict[ManagedActor, tuple[Job, Part]] = {}
-        self._job: Job | None = None
+        self._jobs: list[Job] = []  # oldest first, which is also the order of their reports
         self._latest: State | None = None  # fetched from the server, and not used yet
         self.pending: Any = None  # the reference to that call
         self._outdated: Any = None  # such a call from before the end of training
@@ -115,12 +77,15 @@ class EvaluatorPool:
 
     def assign(self, server: Any, now: float) -> None:
         """Give idle evaluators their next call. `now` is the time since training began."""
-        if not (self._job or self.pending or self.done) and any(actor.idle for actor in self):
-            self._begin(server, now)
         for actor in self:
-            if actor.idle and self._job and self._job.parts:
-                self._out[actor] = job, part = self._job, self._job.parts.popleft()
-                actor.call("play", server, job.policy, *part)
+            for job in self._jobs:
+                if actor.idle and (part := job.next_part()):
+                    self._out[actor] = job, part
+                    actor.call("play", server, job.policy, part.games, part.seeds)
+        if not self._may_begin(now):
+            self._latest = None  # it would grow old
+        elif any(actor.idle for actor in self) and self._begin(server, now):
+            self.assign(server, now)
 
     def collect(self) -> None:
         """Take the policies that the server was asked for."""
@@ -138,29 +103,29 @@ class EvaluatorPool:
             self._clips.done(now, time.monotonic() - actor.called_at)
             yield result
             return
-        job, _ = self._out.pop(actor)
-        if job is not self._job:  # it was given up
+        job, part = self._out.pop(actor)
+        if job not in self._jobs:  # it is over, or was given up
             return
-        reached_before, evaluation = job.reached, job.take(result)
+        reached_before = job.reached
+        job.take(part, *result)
         if job.reached and not reached_before:
+            self._jobs = [job, *(other for other in self._jobs if other.purpose is Purpose.FINAL)]
             self.backlog.clear()
             yield Reached()
-        if evaluation:
-            self._job, self.done = None, job.purpose is Purpose.FINAL
+        while self._jobs and (evaluation := self._jobs[0].evaluation):
+            job = self._jobs.pop(0)
+            self.done = job.purpose is Purpose.FINAL
             self._note_cost(job, evaluation, now)
             yield evaluation
 
     def fail(self, actor: ManagedActor, failure: Failure) -> None:
         """Its games go to the next evaluator that is free."""
         if actor in self._out:
-            job, (count, _) = self._out.pop(actor)
-            job.deal_again(count)
-            if (
-                job is self._job
-                and job.failures > MOST_FAILURES * len(self._evaluators)
-                and not self._ending
-            ):
-                self._job = None  # it may be this policy that breaks the env
+            job, part = self._out.pop(actor)
+            job.deal_again(part)
+            hopeless = job.failures > MOST_FAILURES * len(self._evaluators) and not self._ending
+            if hopeless and job in self._jobs:
+                self._jobs.remove(job)  # it may be this policy that breaks the env
         self._failures_left -= actor.ready
         actor.fail(failure, least_steps=0)
         if actor is self._evaluators[0]:
@@ -173,24 +138,41 @@ class EvaluatorPool:
         """From now on evaluate only what is owed, and then the last weights."""
         self._ending, self._failures_left = True, MOST_FAILURES * len(self._evaluators)
         self._latest, self._outdated = None, self.pending
-        job = self._job
-        if job and job.purpose is Purpose.REGULAR and not (job.reached or self.backlog.asked_for):
-            self._job = None
+        if not self.backlog.asked_for:
+            self._jobs = [
+                job
+                for job in self._jobs
+                if job.purpose is Purpose.CURVE or job.reached or job.evaluation
+            ]
 
-    def _begin(self, server: Any, now: float) -> None:
+    def _may_begin(self, now: float) -> bool:
+        """One game can last for much of a short run, and a goal should not go unseen that long."""
+        if self.pending or self.done or not self._jobs:
+            return not (self.pending or self.done)
+        newest = self._jobs[-1]
+        if self._ending:
+            return newest.purpose is not Purpose.FINAL
+        watching = self._settings.stop_return is not None and not self.backlog.asked_for
+        old = time.monotonic() - newest.began > OVERLAP_SHARE * now
+        return watching and old and not any(job.reached or job.hopeful for job in self._jobs)
+
+    def _begin(self, server: Any, now: float) -> bool:
+        """Takes the next step toward a job or a clip. Returns whether a job has begun."""
         clip_is_due = self._clips.due(now) and not self._ending
-        if chosen := self.backlog.next(now):
-            self._job = Job(self._judge, *chosen, len([*self]))
-        elif not self._latest:
+        chosen, latest, self._latest = self.backlog.next(now), self._latest, None
+        if chosen:
+            pass  # and `latest` is dropped, since later milestones may follow this one
+        elif not latest:
             if self._ending or clip_is_due or self._evaluations.due(now):
                 self.pending = server.policies.remote()
         elif clip_is_due:
             self._clips.due_at = math.inf  # for good, if the env cannot draw itself
-            next(actor for actor in self if actor.idle).call("film", server, self._latest)
+            next(actor for actor in self if actor.idle).call("film", server, latest)
         else:
-            purpose = Purpose.FINAL if self._ending else Purpose.REGULAR
-            self._job = Job(self._judge, self._latest, purpose, len([*self]))
-        self._latest = None  # also after a milestone, since later ones may follow that
+            chosen = latest, Purpose.FINAL if self._ending else Purpose.REGULAR
+        if chosen:
+            self._jobs.append(Job(self._judge, *chosen, len([*self])))
+        return bool(chosen)
 
     def _note_cost(self, job: Job, evaluation: Evaluation, now: float) -> None:
         took = time.monotonic() - job.began

@@ -6,7 +6,7 @@ from enum import Enum
 
 import numpy as np
 
-from rondel.algos.policy.evaluation import Asking, Score, trial
+from rondel.algos.policy.evaluation import Asking, Game, Score, trial
 from rondel.algos.training.learner import State
 from rondel.algos.training.task import EVALUATION, Task
 from rondel.cluster.config.settings import RunSettings
@@ -45,11 +45,12 @@ class Judge:
         if purpose is Purpose.CURVE and one_by_one and episodes > CURVE_EPISODES:
             return Evaluation(policy, Score.of((yield CURVE_EPISODES)), reached=False)
         goal = None if purpose is Purpose.FINAL else self._settings.stop_return
+        games: list[Game] = []
         if goal is not None and one_by_one and self._may_glance():
-            glance = Score.of((yield CURVE_EPISODES))
+            glance = Score.of(games := (yield CURVE_EPISODES))
             if glance.mean_return + glance.std_return / 2 < goal:
                 return Evaluation(policy, glance, reached=False)
-        score, reached = yield from trial(episodes, goal, one_by_one, self._worst)
+        score, reached = yield from trial(episodes, goal, one_by_one, self._worst, games)
         self._worst = min(self._worst, *(game.total for game in score.games))
         if reached:
             on_reached()
@@ -59,6 +60,13 @@ class Judge:
         # Only now, as an evaluation may be given up. No later policy replaces one that solved.
         self._highest = math.inf if reached else max(self._highest, score.mean_return)
         return Evaluation(policy, score, reached, retest)
+
+    def has_hope(self, games: list[Game], purpose: Purpose) -> bool:
+        """Whether a policy's games so far suggest that it will be confirmed at the goal."""
+        goal = self._settings.stop_return
+        if goal is None or purpose is not Purpose.REGULAR or len(games) < CURVE_EPISODES - 1:
+            return False
+        return Score.of(games).promises(goal)
 
     def _may_glance(self) -> bool:
         """Whether a few games may show first that the goal is still far, to spare the others."""

@@ -1,3 +1,5 @@
+from statistics import NormalDist
+
 import gymnasium
 import numpy as np
 import pytest
@@ -63,13 +65,14 @@ def confirmations(mean, stop_early):
 
 
 @pytest.mark.parametrize("mean", [0, 0.15, 0.3])
-def test_stopping_early_confirms_a_doubtful_policy_no_more_often(mean):
-    (early, few), (full, many) = confirmations(mean, True), confirmations(mean, False)
-    assert early == pytest.approx(full, abs=0.01 + full / 7) and few <= many + 5
+def test_stopping_early_confirms_a_doubtful_policy_no_more_often_than_200_games_would(mean):
+    (early, few), (_, many) = confirmations(mean, True), confirmations(mean, False)
+    by_200_games = NormalDist().cdf(mean * 200**0.5 - 4)
+    assert by_200_games / 2 - 0.001 <= early <= by_200_games and few < many
 
 
 def test_a_clear_answer_takes_few_games():
-    assert confirmations(2, stop_early=True) == (1, 20 + 60)
+    assert confirmations(2, stop_early=True) == (1, 60)
 
 
 @pytest.mark.parametrize(("goal", "games"), [(500, 200), (495, 120), (475, 60)])

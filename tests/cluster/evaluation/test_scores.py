@@ -4,9 +4,8 @@ import numpy as np
 
 import rondel
 from rondel.algos.policy.evaluation import Game, answered
-from rondel.cluster.actors.evaluator import Played
 from rondel.cluster.config.settings import RunSettings
-from rondel.cluster.engines.evaluator_pool import Job
+from rondel.cluster.evaluation.job import Job
 from rondel.cluster.evaluation.judge import Judge, Purpose
 from tests.support import curve, task_for
 
@@ -41,8 +40,40 @@ def test_five_games_show_that_a_goal_is_far_but_every_eighth_evaluation_is_whole
 
 def test_a_failed_evaluators_games_are_dealt_again_with_other_seeds():
     job = Job(Judge(task_for(), RunSettings()), {"env_steps": 0}, Purpose.CURVE, evaluators=1)
-    count, seeds = job.parts.popleft()
-    job.deal_again(count)
-    again, other_seeds = job.parts.popleft()
-    assert again == count == 5 and other_seeds.generate_state(1) != seeds.generate_state(1)
-    assert job.take(Played([Game(3, 1)] * 5, 0)).score.mean_return == 3
+    part = job.next_part()
+    job.deal_again(part)
+    again = job.next_part()
+    assert again.games == part.games == 5
+    assert again.seeds.generate_state(1) != part.seeds.generate_state(1)
+    job.take(again, [Game(3, 1)] * 5)
+    assert job.evaluation.score.mean_return == 3
+
+
+def job_with_a_long_first_game(quick_return):
+    """And how many other games get played while that one lasts."""
+    judge = Judge(task_for(), RunSettings(stop_return=10))
+    job = Job(judge, {"env_steps": 0}, Purpose.REGULAR, evaluators=20)
+    long, played = job.next_part(), 0
+    while part := job.next_part():
+        job.take(part, [Game(quick_return, 1)] * part.games)
+        played += part.games
+    assert not (job.reached or job.evaluation)
+    return job, long, played
+
+
+def test_a_promising_policy_plays_on_during_a_long_game_and_is_confirmed_when_that_ends():
+    job, long, played = job_with_a_long_first_game(quick_return=20)
+    job.take(long, [Game(19, 1000)])
+    score, retest = job.evaluation.score, job.evaluation.retest
+    assert played == 199 and job.reached and (score.episodes, retest.episodes) == (60, 20)
+    assert score.games[0].length == 1000 and retest.mean_return == 20
+
+
+def test_a_long_bad_game_counts_however_many_quick_good_ones_came_first():
+    job, long, _ = job_with_a_long_first_game(quick_return=20)
+    job.take(long, [Game(-1000, 1000)])
+    assert not job.reached and job.evaluation.score.mean_return == (19 * 20 - 1000) / 20
+
+
+def test_a_poor_policy_plays_no_games_ahead():
+    assert job_with_a_long_first_game(quick_return=0)[2] == 4
