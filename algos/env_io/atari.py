@@ -5,7 +5,9 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.spaces import Dict
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
 
 FRAME_SKIP, FRAMES = 4, 4
 # The arguments of ALE's single env that its vector env takes too.
@@ -43,6 +45,53 @@ def preprocessed(env: gymnasium.Env[Any, Any], side: int) -> gymnasium.Env[Any, 
     """Nearly the same by Gymnasium's wrappers, for an env that skips no frames itself."""
     env = gymnasium.wrappers.AtariPreprocessing(env, frame_skip=FRAME_SKIP, screen_size=side)
     return gymnasium.wrappers.FrameStackObservation(env, FRAMES)
+
+
+class LastAction(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Observations become a dict of `frames` and `last_action`, as in Espeholt et al. (2018).
+
+    A game answers its joystick some frames late, and a sticky action lasts longer still. So much of
+    what the last action does is not in the pictures yet. A game starts with action 0, the no-op.
+    """
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.observation_space = Dict(_seen(env.observation_space, env.action_space))
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> Any:
+        frames, info = self.env.reset(seed=seed, options=options)
+        nothing = np.zeros(self.action_space.shape or (), self.action_space.dtype)[()]
+        return _seen(frames, nothing), info
+
+    def step(self, action: Any) -> Any:
+        frames, *rest = self.env.step(action)
+        return _seen(frames, action), *rest
+
+
+class LastActions(VectorWrapper):
+    """The same for ALE's vector env, which spends the step after a game's end on a reset."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
+        super().__init__(env)
+        single = Dict(_seen(env.single_observation_space, env.single_action_space))
+        self.single_observation_space = single
+        self.observation_space = batch_space(single, env.num_envs)
+        self._actions, self._ended = np.zeros(env.num_envs, int), np.zeros(env.num_envs, bool)
+
+    def reset(self, *, seed: Any = None, options: Any = None) -> Any:
+        kept = ~options["reset_mask"] if options else False
+        frames, info = self.env.reset(seed=seed, options=options)
+        self._actions, self._ended = self._actions * kept, self._ended & kept
+        return _seen(frames, self._actions), info
+
+    def step(self, actions: Any) -> Any:
+        frames, rewards, terminated, truncated, info = self.env.step(actions)
+        self._actions, self._ended = actions * ~self._ended, np.logical_or(terminated, truncated)
+        return _seen(frames, self._actions), rewards, terminated, truncated, info
+
+
+def _seen(frames: Any, last_action: Any) -> dict[str, Any]:
+    return {"frames": frames, "last_action": last_action}
 
 
 class SingleAtari(gymnasium.Env[Any, Any]):

@@ -46,6 +46,7 @@ class Environment:
     index_kwarg: str | None = None
     masks: bool = False  # whether `settled` looks for an action mask
     reading: Reading = field(default_factory=Reading)
+    atari_last_action: bool = False  # whether that preprocessing adds it to the observation
     threads: int = 1  # with which ALE's vector env may step a batch
     # For other processes, which may not have run the code that registered the id.
     registration: EnvSpec | None = None
@@ -110,6 +111,8 @@ class Environment:
         return self._wrapped(env)
 
     def _wrapped(self, env: gymnasium.Env[Any, Any]) -> gymnasium.Env[Any, Any]:
+        if self.atari_last_action:
+            env = atari.LastAction(env)
         env = reduce(wrapped, self.wrappers, env)
         _refuse_running_normalisation(env)
         return env
@@ -160,11 +163,10 @@ class Environment:
 
     def _make_native(self, size: int) -> VectorEnv[Any, Any, Any] | None:
         if arguments := self._atari_arguments():
-            return (
-                None
-                if self.wrappers
-                else atari.vector_atari(size, self.atari_side, self.threads, **arguments)
-            )
+            if self.wrappers:
+                return None
+            games = atari.vector_atari(size, self.atari_side, self.threads, **arguments)
+            return atari.LastActions(games) if self.atari_last_action else games
         spec = self.spec()
         if not (spec and spec.vector_entry_point):
             return None

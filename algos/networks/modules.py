@@ -144,7 +144,11 @@ class Trunk(nn.Module):
         self.layer_norm = bool(observations.images) and size == "small"
         encoders = [_convolutions(leaf, size) for leaf in observations.images]
         self.encoders = nn.ModuleList(encoder for encoder, _ in encoders)
-        widths = [observations.width + sum(width for _, width in encoders), *tower.hidden]
+        features = sum(width for _, width in encoders)
+        # A few inputs beside thousands of features would have next to no say, and learn it slowly.
+        ratio = features / max(observations.width, 1)
+        self.vector_gain = math.sqrt(ratio) / 2 if self.layer_norm and ratio > 100 else 1.0
+        widths = [observations.width + features, *tower.hidden]
         self.layers = nn.ModuleList(_initialised(nn.Linear(*pair)) for pair in pairwise(widths))
 
     def forward(self, vectors: Tensor, images: Sequence[Tensor]) -> Tensor:
@@ -153,7 +157,11 @@ class Trunk(nn.Module):
                 encode(_fastest_layout(image))
                 for encode, image in zip(self.encoders, images, strict=True)
             ]
-            parts = [vectors, *seen] if vectors.shape[1] else seen
+            parts = (
+                [(self.vector_gain * vectors).to(seen[0].dtype), *seen]
+                if vectors.shape[1]
+                else seen
+            )
             vectors = torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
         for layer in self.layers:
             vectors = layer(vectors)

@@ -3,12 +3,18 @@ a3c: &atari
   eval_episodes: 3
   eval_max_steps: 27000
 
-# Late in a game's training mistakes are rare, and it takes long rollouts to tell them from noise.
+# With less entropy or a quicker fall of the rate, PPO settles early for the first tactic that works.
+# The large weight on the value keeps the policy's steps small while the features go on learning.
 ppo:
   <<: *atari
-  rollout: 128
-  gae_lambda: 0.9
-  lr_decay_updates: 3500
+  hidden: [256, 256]
+  epochs: 2
+  gamma: 0.98
+  gae_lambda: 0.94
+  value_weight: 4
+  entropy_weight: 0.02
+  lr: 2e-3
+  lr_decay_updates: 7000
 
 nstep-q: &q
   <<: *atari

@@ -82,6 +82,7 @@ class Config:
             run.index_kwarg,
             run.masks,
             Reading(None, self.algorithm.scores_are_q_values, run.info_keys, lives),
+            bool(run.atari and run.atari_last_action),
         )
 
     @property
@@ -179,6 +180,8 @@ def resolve(
         asked["atari"] = atari
     tuned = DATA / "tuned" / f"{'ALE' if atari else spec.id}.yaml" if spec else None
     own = {*base, *asked}
+    if asked.get("atari", chosen.run.atari):  # users' own code would expect plain frames
+        base = {"atari_last_action": not (chosen.algorithm.network or chosen.run.wrappers)} | base
     if tuned and chosen.run.tuned and tuned.exists():
         base = yaml_files.read(tuned).get(name, {}) | base
     if not any(key in base for key in LIMITS):

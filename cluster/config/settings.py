@@ -18,6 +18,7 @@ FIXED = (
     "seed",
     "atari",
     "atari_side",
+    "atari_last_action",
     "convolutions",
     "center_images",
     "hidden",
@@ -63,6 +64,11 @@ class RunSettings:
     )
     atari_side: Annotated[int, Ge(36), Le(160)] = setting(
         64, "The width and height of the pictures that this makes. Most papers use 84."
+    )
+    atari_last_action: bool | None = setting(
+        None,
+        "Show the player its last action, in a dict with the frames. Unset: on, unless you give a "
+        "network or wrappers of your own.",
     )
     atari_lives: bool = setting(
         True, "Learn as if a lost life ended the game. Scores are still those of whole games."

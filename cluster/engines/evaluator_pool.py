@@ -147,14 +147,15 @@ class EvaluatorPool:
 
     def _may_begin(self, now: float) -> bool:
         """One game can last for much of a short run, and a goal should not go unseen that long."""
-        if self.pending or self.done or not self._jobs:
-            return not (self.pending or self.done)
-        newest = self._jobs[-1]
+        if self.pending or self.done or (self._jobs and self.backlog.asked_for):
+            return False
+        if not self._jobs:
+            return True
         if self._ending:
-            return newest.purpose is not Purpose.FINAL
-        watching = self._settings.stop_return is not None and not self.backlog.asked_for
-        old = time.monotonic() - newest.began > OVERLAP_SHARE * now
-        return watching and old and not any(job.reached or job.hopeful for job in self._jobs)
+            return self._jobs[-1].purpose is not Purpose.FINAL
+        slow = time.monotonic() - self._jobs[-1].began > OVERLAP_SHARE * now
+        hope = any(job.reached or job.hopeful for job in self._jobs)
+        return self._settings.stop_return is not None and slow and not hope
 
     def _begin(self, server: Any, now: float) -> bool:
         """Takes the next step toward a job or a clip. Returns whether a job has begun."""

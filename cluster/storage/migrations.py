@@ -72,6 +72,7 @@ def _settings_from_2(settings: Values) -> None:
         "eval_every": None,
         "stretch_rollout": False,
         "atari_side": 84,
+        "atari_last_action": False,
         "atari_lives": False,
         "clip_rewards": by_ales_vector_env,
         "convolutions": "large",

@@ -12,9 +12,13 @@ from .suite import Benchmark, Run, spread
 GAMES, MOST_SECONDS, SPEED_SECONDS = 20, 7200, 20
 PONG = {"env": "ALE/Pong-v5"}
 OURS = {"system": "ours", "workers": 2, "seconds": MOST_SECONDS}
-TO_GOAL = {"eval_every": 1_000_000, "eval_episodes": GAMES, "until": 18}
 # The network of Mnih et al. (2015) on its 84 × 84 pictures, as Stable-Baselines3 has it.
-SAME_NETWORK = {"atari_side": 84, "convolutions": "large", "hidden": [512]}
+SAME_NETWORK = {
+    "atari_side": 84,
+    "convolutions": "large",
+    "hidden": [512],
+    "atari_last_action": False,
+}
 # For each learner: its counterpart; that one's envs and settings in RL Baselines3 Zoo; and the
 # settings with which ours reuses each step as often.
 PEERS: dict[str, tuple[str, int, dict[str, Any], dict[str, Any]]] = {
@@ -31,7 +35,7 @@ PEERS: dict[str, tuple[str, int, dict[str, Any], dict[str, Any]]] = {
 
 def _rows() -> dict[str, dict[str, Any]]:
     rows: dict[str, dict[str, Any]] = {
-        "pong-ppo": OURS | PONG | {"algorithm": "ppo", "steps": 3_000_000} | TO_GOAL,
+        "pong-ppo": OURS | PONG | {"algorithm": "ppo", "steps": 3_000_000},
         "breakout-ppo": OURS | {"env": "ALE/Breakout-v5", "algorithm": "ppo", "steps": 3_000_000},
         "pong-a3c": OURS | PONG | {"algorithm": "a3c", "steps": 1_200_000},
         "pong-dqn": OURS | PONG | {"algorithm": "dqn", "steps": 400_000},
@@ -66,7 +70,6 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
     return {
         "row": name,
         "last policy": "; ".join(number(run.get("score"), "") for run in runs),
-        "steps to 18": "; ".join(number(run["solved"][1]) for run in runs if run.get("solved")),
         "minutes": spread(run["train_seconds"] / 60 for run in runs),
         "steps/s": spread(run["steps_per_second"] for run in runs),
     }

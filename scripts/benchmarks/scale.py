@@ -19,7 +19,7 @@ from .measure import measure_run
 from .suite import Benchmark, Run, spread, tally
 
 GOALS = {  # each env's, and the most steps that it gets
-    "acrobot": ("Acrobot-v1", -100, 100_000),
+    "acrobot": ("Acrobot-v1", -100, 150_000),
     "lunarlander": ("LunarLander-v3", 200, 600_000),
     "halfcheetah": ("HalfCheetah-v5", 3000, 1_500_000),
 }
@@ -67,9 +67,12 @@ def measure(benchmark: Benchmark, name: str) -> list[Run]:
     entry = ROWS[name] | {"seconds": benchmark.seconds(1200)}
     runs = []
     for seed in benchmark.seeds(3):
-        runs.append(measure_run("ours", folder := benchmark.place(name, seed), seed=seed, **entry))
+        folder = benchmark.place(name, seed)
+        runs.append(run := measure_run("ours", folder, seed=seed, **entry))
         if goal := TRAINING_GOALS.get(name.split("-")[1]):
-            runs[-1]["solved"] = trained_to(goal, locations.load(folder).tables[PROGRESS])
+            # A run that confirms its greedy goal may end before its training return gets there.
+            end = run["curve"][-1] if run["status"] == "solved" else None
+            run["solved"] = trained_to(goal, locations.load(folder).tables[PROGRESS]) or end
     return runs
 
 
@@ -90,6 +93,7 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
         "row": name,
         "solved": tally(run["solved"] for run in runs),
         "s from first update": spread(map(_seconds, runs)),
+        "s until it deserved to stop": spread(_seconds(run, "deserved") for run in runs),
         "s until it stopped": spread(run["train_seconds"] for run in runs),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
         "steps to solve": spread(run["solved"] and run["solved"][1] for run in runs),
@@ -142,6 +146,6 @@ def speed_ups(runs: dict[str, list[Run]], wait: int, case: str) -> tuple[dict[in
     return {workers: seconds[2] / own for workers, own in seconds.items()}, projected
 
 
-def _seconds(run: Run) -> float | None:
+def _seconds(run: Run, event: str = "solved") -> float | None:
     """From the first update to the goal."""
-    return run["solved"] and run["solved"][0] - run["first_update"]
+    return run[event][0] - run["first_update"] if run.get(event) else None

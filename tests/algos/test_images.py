@@ -18,6 +18,7 @@ from rondel.algos.networks.normalizer import Moments, Scaling, pixel_scaling
 from rondel.algos.rollout.replay import Frames, Replay
 from rondel.algos.rollout.returns import Transitions
 from rondel.algos.training.simulation import Simulation
+from rondel.cluster.config.resolve import resolve
 from tests.algos.training.test_gradient_source import source_for
 from tests.support import task_for
 
@@ -69,11 +70,41 @@ def test_atari_learns_from_clipped_rewards_and_lives_but_reports_the_score(setti
     assert score == rollout.scores[:end].sum() >= 5 * rollout.rewards[:end].sum() > 0
 
 
+@pytest.mark.parametrize(
+    ("settings", "kwargs"),
+    [({}, {}), ({"wrappers": ["gymnasium:Wrapper"]}, {}), ({}, {"difficulty": 0})],
+    ids=["vector", "single", "gymnasium's wrappers"],
+)
+def test_an_atari_player_sees_its_last_action_and_a_no_op_when_a_game_starts(settings, kwargs):
+    kwargs = kwargs | {"max_num_frames_per_episode": 120}
+    task = task_for(env="ALE/Pong-v5", env_kwargs=kwargs, atari_last_action=True, **settings)
+    batch, starts = task.environment.batch(2), 0
+    batch.reset(np.random.SeedSequence(0))
+    assert not task.spaces.observations.vectors(batch.rows).argmax(1).any()
+    for actions in np.random.default_rng(0).integers(1, 6, size=(40, 2, 1)):
+        step = batch.step(actions)
+        new = ~step.real if batch.rows is step.successors else step.ended
+        seen = task.spaces.observations.vectors(batch.rows).argmax(1)
+        np.testing.assert_equal(seen, actions[:, 0] * ~new)
+        starts += new.sum()
+    assert starts >= 2
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"atari_last_action": False}, {"wrappers": ["gymnasium:Wrapper"]}, {"network": "a:Network"}],
+)
+def test_users_own_code_gets_plain_atari_frames(settings):
+    assert resolve({"env": "ALE/Pong-v5"}).environment.inspect().observations.width == 6
+    spaces = resolve({"env": "ALE/Pong-v5"} | settings).environment.inspect()
+    assert spaces.observations.space.shape == (4, 64, 64)
+
+
 def test_the_atari_game_that_is_drawn_is_the_one_that_is_played():
     with task_for(env="ALE/Pong-v5").environment.make(render_mode="rgb_array") as env:
         env.reset(seed=0)
         for action in np.random.default_rng(0).integers(6, size=300):
-            seen = env.step(action)[0]
+            seen = env.step(action)[0]["frames"]
         grey = Image.fromarray(env.render()).convert("L").resize((64, 64), Image.Resampling.BOX)
     assert np.abs(np.array(grey, float) - seen[-1]).max() < 45
 

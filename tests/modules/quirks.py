@@ -1,6 +1,9 @@
 """Envs and networks with habits that users' own have, and that could go wrong in silence."""
 
 import os
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -16,6 +19,31 @@ class Rich(probes.Bandit):
     def step(self, action):
         observation, reward, *rest = super().step(action)
         return observation, reward * self._factor, *rest
+
+
+class Straggler(probes.Bandit):
+    """With a folder, games have a second step. The first ten go badly, and the first never ends."""
+
+    def __init__(self, folder=None):
+        super().__init__()
+        self._folder = folder
+
+    def reset(self, *, seed=None, options=None):
+        self._steps, self._number = 0, None
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *_ = super().step(action)
+        self._steps += 1
+        if self._steps == 1:
+            return observation, reward, not self._folder, False, {}
+        for number in range(10):
+            with suppress(FileExistsError):
+                if self._number is None:
+                    Path(self._folder, str(number)).touch(exist_ok=False)
+                    self._number = number
+        time.sleep(0.1 * (self._number == 0))
+        return observation, -1.0 * (self._number is not None), self._number != 0, False, {}
 
 
 class Year(probes.Noise):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rondel.algos.env_io.make import Environment
-from rondel.algos.policy.evaluation import EpisodeRunner
+from rondel.algos.policy.evaluation import EpisodeRunner, Score
 from rondel.algos.training.learner import State, snapshot_of
 from rondel.cluster.config.resolve import resolve
 from rondel.cluster.evaluation.trained import Trained
@@ -73,34 +73,38 @@ def _score_afterwards(
     race: float | None,
     env: str | None,
 ) -> dict[str, Any]:
-    """The curve; then the last policy and the curve's best one, on `last_games` further games."""
+    """The curve; then the last policy and the curve's best one, on `last_games` further games.
+
+    `deserved` is the first point of the curve that is far enough above `race` to be confirmed.
+    """
     from .peer_evaluation import curve_schedule  # slow to import, and the launch is timed
 
     trained = Trained(folder, last=True)
     runner = EpisodeRunner(Environment(env) if env else trained.environment())
     seeds = np.random.SeedSequence(trained.config.run.seed)
 
-    def score(policy: State, games: int) -> float:
+    def score(policy: State, games: int) -> Score:
         trained.policy.load(snapshot_of(policy))
-        return runner.score(trained.policy.choose, games, seeds).mean_return
+        return runner.score(trained.policy.choose, games, seeds)
 
     schedule = curve_schedule(None if env else curve_games)  # finer where the run's env was slow
     (first, _), (end, last) = policies[0], policies[-1]
-    curve, scored, solved = [], [], None
+    curve, scored, solved, deserved = [], [], None, None
     for when, policy in policies[:-1]:
         if schedule.due(when - first):
-            mean = score(policy, max(curve_games, last_games // 5))
-            curve.append([when, policy["env_steps"], mean])
+            point = score(policy, max(curve_games, last_games // 5))
+            curve.append([when, policy["env_steps"], point.mean_return])
             scored.append(policy)
-            if race is not None and mean >= race:
+            if race is not None and point.mean_return >= race:
                 solved = solved or curve[-1]
-            if race is None or solved:
+                deserved = deserved or (curve[-1] if point.promises(race) else None)
+            if race is None or (deserved if env else solved):
                 schedule.share = LATE_GAP_SHARE
             schedule.done(when - first)
-    final = best = score(last, last_games)
+    final = best = score(last, last_games).mean_return
     if curve and max(returns := [point[2] for point in curve]) > final:
-        best = max(final, score(scored[int(np.argmax(returns))], last_games))
+        best = max(final, score(scored[int(np.argmax(returns))], last_games).mean_return)
     curve.append([end, last["env_steps"], final])
     if race is not None and final >= race:
         solved = solved or curve[-1]
-    return {"curve": curve, "solved": solved, "last": final, "best": best}
+    return {"curve": curve, "solved": solved, "deserved": deserved, "last": final, "best": best}

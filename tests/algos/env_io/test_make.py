@@ -38,7 +38,7 @@ def test_a_time_limit_of_zero_is_refused():
 def test_every_spelling_of_an_atari_id_is_preprocessed_and_has_the_games_score(name):
     environment = resolve({"env": name, "tuned": False}).environment
     runner = EpisodeRunner(environment, 150, most_envs=1)
-    assert runner.batch.spaces.observations.space.shape == (4, 64, 64)
+    assert runner.batch.spaces.observations.space["frames"].shape == (4, 64, 64)
     score = runner.score(lambda rows, state: (np.ones((1, 1), int), state), 1, SEEDS).mean_return
     assert score >= 15 and score % 5 == 0  # an invader is worth 5 points or more
     with environment.make(render_mode="rgb_array") as watched:

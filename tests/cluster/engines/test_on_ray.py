@@ -294,6 +294,12 @@ def test_several_evaluators_share_the_games_and_confirm_a_clear_goal_early(sessi
     assert games.max() == 60
 
 
+def test_one_endless_game_of_a_poor_policy_does_not_hide_a_later_good_one(run, tmp_path):
+    env = {"env": "quirks:Straggler()", "eval_env_kwargs": {"folder": str(tmp_path)}}
+    result = run(algorithm="a3c", workers=4, stop_return=0.8, seconds=60, **env)
+    assert (result["status"], result["restarts"]) == ("solved", 0) and (tmp_path / "9").exists()
+
+
 def test_every_multiple_is_evaluated_though_training_runs_ahead(run):
     run(algorithm="a3c", env="probes:Bandit-v0", steps=5000, eval_every=500)
     steps = [step for step, _ in curve("run", "eval/mean_reward")]
