@@ -110,7 +110,7 @@ def test_simulated_asynchrony_is_stale_and_repeats_exactly():
 
 def test_atari_frames_are_preprocessed_and_give_a_gradient():
     task = task_for(env="ALE/Pong-v5", atari=True, envs=1, rollout=4)
-    assert task.spaces.observations.space.shape == (4, 64, 64)
+    assert task.spaces.observations.space["frames"].shape == (4, 64, 64)
     assert simulate(task, 4, workers=1)[1].counters.updates == 1
 
 

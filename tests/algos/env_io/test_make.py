@@ -42,7 +42,7 @@ def test_every_spelling_of_an_atari_id_is_preprocessed_and_has_the_games_score(n
     score = runner.score(lambda rows, state: (np.ones((1, 1), int), state), 1, SEEDS).mean_return
     assert score >= 15 and score % 5 == 0  # an invader is worth 5 points or more
     with environment.make(render_mode="rgb_array") as watched:
-        assert watched.observation_space.shape == (4, 64, 64)
+        assert watched.observation_space["frames"].shape == (4, 64, 64)
 
 
 @pytest.mark.parametrize(("kind", "value"), [("fractions", 0.5), ("large", 256), ("code", 0.5)])
