@@ -101,7 +101,7 @@ class Choices(Distribution):
     def sample(self, logits: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """A draw from softmax(logits), or the mode where `noise` is 0."""
         actions = np.empty((len(logits), len(self.sizes)), np.int64)
-        _sampling().noisy_argmax(logits, noise, self._columns, actions)
+        sampling().noisy_argmax(logits, noise, self._columns, actions)
         return actions
 
     def log_prob_and_entropy(
@@ -281,7 +281,8 @@ Actions = Choices | Reals | Mixed
 
 
 @cache
-def _sampling() -> Any:
+def sampling() -> Any:
+    """The compiled samplers. A driver needs this module without Numba."""
     return importlib.import_module(f"{__package__}.sampling")
 
 

@@ -152,6 +152,7 @@ class LoopBatch(Batch):
             size, reading.spaces(env.observation_space, env.action_space), limit, reading
         )
         self._latest: list[Any] = [None] * size
+        self._real = np.ones(size, bool)
         self._has_masks = self.spaces.observations.separate_mask
         self._masks = np.ones((size, self.spaces.observations.mask_width), np.float32)
 
@@ -171,7 +172,7 @@ class LoopBatch(Batch):
 
     def _step(self, actions: Any, wanted: np.ndarray | None) -> Step:
         rewards = np.zeros(self.size)
-        terminated, ended = np.zeros((2, self.size), bool)
+        terminated, ended = np.zeros(self.size, bool), np.zeros(self.size, bool)
         actions, successors = self.spaces.each_action(actions), self._latest.copy()
         final_masks = {}
         for i in range(self.size) if wanted is None else np.flatnonzero(wanted).tolist():
@@ -201,7 +202,7 @@ class LoopBatch(Batch):
             masks = self._masks.copy()
             masks[ended] = list(final_masks.values())
             rows = pack(successors, masks)
-        return Step(rows, rewards, terminated, ended, np.ones(self.size, bool))
+        return Step(rows, rewards, terminated, ended, self._real)
 
     def _begin(self, index: int, **options: Any) -> None:
         observation, info = _reset_answer(self._envs[index].reset(**options))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rondel.algos.env_io.actions import Actions, is_legal
+from rondel.algos.env_io.actions import Actions, sampling
 
 GOLDEN = (5**0.5 - 1) / 2
 
@@ -50,22 +50,13 @@ class EpsilonGreedy:
     def __init__(self, rng: np.random.Generator, hold: float) -> None:
         self.epsilon = 1.0
         self._rng, self._hold = rng, hold
-        self._held = np.full((0, 1), -1)  # each env's random action, or -1 while it is greedy
+        self._held = np.full(0, -1)  # each env's random action, or -1 while it is greedy
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         if len(self._held) != len(scores):
-            self._held = np.full((len(scores), 1), -1)
-        held, choices = self._held, scores.shape[1]
-        draw = self._rng.random(held.shape) * self._hold
-        held[draw < 1] = -1
-        fresh = draw < self.epsilon
-        held[fresh] = draw[fresh] / self.epsilon * choices  # uniform, given that it is below ε
-        legal = is_legal(scores)
-        if not legal.all():  # draw again among the legal ones, also for an action that was held
-            again = (held >= 0) & ~np.take_along_axis(legal, held, 1)
-            rows = legal[again[:, 0]]
-            held[again] = (self._rng.random(rows.shape) + rows).argmax(1)
-        return np.where(held < 0, scores.argmax(1)[:, None], held)
+            self._held = np.full(len(scores), -1)
+        draws = self._rng.random(len(scores))
+        return sampling().epsilon_greedy(scores, draws, self.epsilon, self._hold, self._held)
 
 
 def spread_over_workers(highest: float, ratio: float, slot: int) -> float:

@@ -33,6 +33,7 @@ CURVE_SECONDS = 1.0  # that milestones may take even in the shortest run
 EVALUATORS_PER_WORKER = 2 / 3
 MOST_FAILURES = 2  # for each evaluator, after which an evaluation is given up
 OVERLAP_SHARE = 0.1  # of the time so far, after which a job no longer holds back the next
+MOST_JOBS = 2  # under way at once, as each takes CPU from the workers
 
 
 class EvaluatorPool:
@@ -77,15 +78,14 @@ class EvaluatorPool:
 
     def assign(self, server: Any, now: float) -> None:
         """Give idle evaluators their next call. `now` is the time since training began."""
+        if self._may_begin(now) and any(actor.idle for actor in self):
+            self._begin(server, now)
+        self._latest = None  # it would grow old
         for actor in self:
             for job in self._jobs:
                 if actor.idle and (part := job.next_part()):
                     self._out[actor] = job, part
                     actor.call("play", server, job.policy, part.games, part.seeds)
-        if not self._may_begin(now):
-            self._latest = None  # it would grow old
-        elif any(actor.idle for actor in self) and self._begin(server, now):
-            self.assign(server, now)
 
     def collect(self) -> None:
         """Take the policies that the server was asked for."""
@@ -155,25 +155,23 @@ class EvaluatorPool:
             return self._jobs[-1].purpose is not Purpose.FINAL
         slow = time.monotonic() - self._jobs[-1].began > OVERLAP_SHARE * now
         hope = any(job.reached or job.hopeful for job in self._jobs)
-        return self._settings.stop_return is not None and slow and not hope
+        room = sum(not job.evaluation for job in self._jobs) < MOST_JOBS
+        return self._settings.stop_return is not None and slow and room and not hope
 
-    def _begin(self, server: Any, now: float) -> bool:
-        """Takes the next step toward a job or a clip. Returns whether a job has begun."""
+    def _begin(self, server: Any, now: float) -> None:
+        """Takes the next step toward a job or a clip. Milestones come first."""
         clip_is_due = self._clips.due(now) and not self._ending
-        chosen, latest, self._latest = self.backlog.next(now), self._latest, None
-        if chosen:
-            pass  # and `latest` is dropped, since later milestones may follow this one
-        elif not latest:
+        if milestone := self.backlog.next(now):
+            self._jobs.append(Job(self._judge, *milestone, len([*self])))
+        elif not self._latest:
             if self._ending or clip_is_due or self._evaluations.due(now):
                 self.pending = server.policies.remote()
         elif clip_is_due:
             self._clips.due_at = math.inf  # for good, if the env cannot draw itself
-            next(actor for actor in self if actor.idle).call("film", server, latest)
+            next(actor for actor in self if actor.idle).call("film", server, self._latest)
         else:
-            chosen = latest, Purpose.FINAL if self._ending else Purpose.REGULAR
-        if chosen:
-            self._jobs.append(Job(self._judge, *chosen, len([*self])))
-        return bool(chosen)
+            purpose = Purpose.FINAL if self._ending else Purpose.REGULAR
+            self._jobs.append(Job(self._judge, self._latest, purpose, len([*self])))
 
     def _note_cost(self, job: Job, evaluation: Evaluation, now: float) -> None:
         took = time.monotonic() - job.began

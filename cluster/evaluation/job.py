@@ -13,6 +13,8 @@ from rondel.cluster.reports import Evaluation
 
 from .judge import Judge, Purpose
 
+MOST_AHEAD = 4  # games are dealt up to this many times those that have been played
+
 
 class Part(NamedTuple):
     number: int
@@ -31,23 +33,20 @@ class Job:
         self.policy, self.purpose = policy, purpose
         self.began, self.cpu_seconds = time.monotonic(), 0.0
         self.reached, self.failures = False, 0
+        self.hopeful = False  # whether the games so far look good, and there is no verdict yet
         self.evaluation: Evaluation | None = None
         self._judge, self._evaluators = judge, evaluators
         self._seeds = judge.seeds(policy, purpose)
         self._waiting: deque[Part] = deque()
         self._results: list[list[Game]] = []  # of each part; empty until it has been played
-        self._dealt = self._judged = 0  # games
+        self._dealt = self._played = self._judged = 0  # games
         self._asking = judge.evaluate(policy, purpose, lambda: setattr(self, "reached", True))
         self._ask(next(self._asking))
 
-    @property
-    def hopeful(self) -> bool:
-        games = [game for part in self._results for game in part]
-        return not (self.reached or self.evaluation) and self._judge.has_hope(games, self.purpose)
-
     def next_part(self) -> Part | None:
         """For an idle evaluator."""
-        if not self._waiting and self._dealt < CONFIRMING_EPISODES and self.hopeful:
+        most = min(MOST_AHEAD * self._played, CONFIRMING_EPISODES)
+        if self.hopeful and not self._waiting and self._dealt < most:
             self._deal(1)
         return self._waiting.popleft() if self._waiting and not self.evaluation else None
 
@@ -61,6 +60,10 @@ class Job:
                 self._ask(self._asking.send(in_order[start : self._judged]))
             except StopIteration as end:
                 self.evaluation = end.value
+        played = [game for part in self._results for game in part]
+        decided = self.reached or self.evaluation
+        self._played = len(played)
+        self.hopeful = not decided and self._judge.has_hope(played, self.purpose)
 
     def deal_again(self, part: Part) -> None:
         """As other games, since the same ones might fail in the same way."""

@@ -13,7 +13,10 @@ from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.reports import Evaluation
 
 CURVE_EPISODES = 5
-MOST_GLANCES = 7  # in a row; then comes a full evaluation, which may find a new best policy
+GLANCES = 2, 5  # games, after which a policy that is below the goal plays no more
+# However far the goal, a whole evaluation looks for a new best policy whenever the run has
+# trained for this many times its steps.
+WHOLE_GAP = 10
 
 
 class Purpose(Enum):
@@ -26,7 +29,7 @@ class Judge:
     def __init__(self, task: Task, settings: RunSettings) -> None:
         self._task, self._settings = task, settings
         self._highest, self._worst = -math.inf, math.inf  # of means, and of single games
-        self._calls = 0
+        self._whole_at, self._game_length = 0, math.inf  # in env steps
 
     def seeds(self, policy: State, purpose: Purpose) -> np.random.SeedSequence:
         """For games that no other evaluation of this run has seen."""
@@ -46,10 +49,14 @@ class Judge:
             return Evaluation(policy, Score.of((yield CURVE_EPISODES)), reached=False)
         goal = None if purpose is Purpose.FINAL else self._settings.stop_return
         games: list[Game] = []
-        if goal is not None and one_by_one and self._may_glance():
-            glance = Score.of(games := (yield CURVE_EPISODES))
-            if glance.mean_return + glance.std_return / 2 < goal:
-                return Evaluation(policy, glance, reached=False)
+        if goal is not None and one_by_one and self._may_glance(policy["env_steps"]):
+            for count in GLANCES:
+                games += yield count - len(games)
+                glance = Score.of(games)
+                self._game_length = glance.mean_length
+                if not glance.surely_reaches(goal, errors=0):
+                    return Evaluation(policy, glance, reached=False)
+        self._whole_at = max(self._whole_at, policy["env_steps"])
         score, reached = yield from trial(episodes, goal, one_by_one, self._worst, games)
         self._worst = min(self._worst, *(game.total for game in score.games))
         if reached:
@@ -64,12 +71,12 @@ class Judge:
     def has_hope(self, games: list[Game], purpose: Purpose) -> bool:
         """Whether a policy's games so far suggest that it will be confirmed at the goal."""
         goal = self._settings.stop_return
-        if goal is None or purpose is not Purpose.REGULAR or len(games) < CURVE_EPISODES - 1:
+        if goal is None or purpose is not Purpose.REGULAR or len(games) < GLANCES[0]:
             return False
         return Score.of(games).promises(goal)
 
-    def _may_glance(self) -> bool:
+    def _may_glance(self, env_steps: int) -> bool:
         """Whether a few games may show first that the goal is still far, to spare the others."""
-        self._calls += 1
-        optional = self._settings.eval_episodes > CURVE_EPISODES and not self._settings.eval_every
-        return optional and bool(self._calls % (MOST_GLANCES + 1))
+        episodes = self._settings.eval_episodes
+        due = env_steps - self._whole_at >= WHOLE_GAP * episodes * self._game_length
+        return episodes > GLANCES[-1] and not (due or self._settings.eval_every)

@@ -19,7 +19,6 @@ from .private_ray import PRIVATE_ENVIRON, import_for_loopback, private_ray
 from .ray_queries import internals_are_tested, is_connected_to
 from .shipping import stage
 
-# Ray imports the last two on an actor's first call.
 ACTOR_MODULES = (
     "rondel.cluster.actors.worker",
     "rondel.cluster.actors.evaluator",
@@ -27,7 +26,11 @@ ACTOR_MODULES = (
     "rondel.algos.rollout.episodes",
     "rondel.algos.rollout.scan",
     "rondel.algos.env_io.sampling",
+    # Ray imports these as each actor starts.
     "ray._common.pydantic_compat",
+    "ray._common.usage.usage_lib",
+    "ray._private.arrow_serialization",
+    "pyarrow.json",
     "pydantic.v1",
 )
 CLUSTER_GPU_SHARE = 0.25

@@ -28,14 +28,22 @@ def test_cut_games_show_in_the_summary_and_the_curves():
     assert run.summary["eval_games_cut"] and curve(run.location, "eval/cut_episodes")[-1][1] == 20
 
 
-def test_five_games_show_that_a_goal_is_far_but_every_eighth_evaluation_is_whole():
+def test_two_games_show_that_a_goal_is_far_until_training_outweighs_a_whole_evaluation():
+    """That is 20 games of 50 steps, so one is due after every 10,000 steps."""
     judge, asked = Judge(task_for(), RunSettings(stop_return=10)), []
-    for _ in range(8):
-        evaluation = answered(
-            judge.evaluate({}, Purpose.REGULAR), lambda count: [Game(0, 1)] * count
-        )
-        asked.append(evaluation.score.episodes)
-    assert asked == [5] * 7 + [20]
+    for steps in range(0, 21_000, 2500):
+        asking = judge.evaluate({"env_steps": steps}, Purpose.REGULAR)
+        asked.append(answered(asking, lambda count: [Game(0, 50)] * count).score.episodes)
+    assert asked == [2, 2, 2, 2, 20, 2, 2, 2, 20]
+
+
+def test_two_lucky_games_earn_only_three_more():
+    returns = iter([11, 11, 0, 0, 0])
+    asking = Judge(task_for(), RunSettings(stop_return=10)).evaluate(
+        {"env_steps": 0}, Purpose.REGULAR
+    )
+    evaluation = answered(asking, lambda count: [Game(next(returns), 1) for _ in range(count)])
+    assert (evaluation.score.episodes, evaluation.reached, evaluation.retest) == (5, False, None)
 
 
 def test_a_failed_evaluators_games_are_dealt_again_with_other_seeds():
@@ -49,11 +57,13 @@ def test_a_failed_evaluators_games_are_dealt_again_with_other_seeds():
     assert job.evaluation.score.mean_return == 3
 
 
-def job_with_a_long_first_game(quick_return):
-    """And how many other games get played while that one lasts."""
+def job_with_a_long_game(quick_return):
+    """It is the third. Also returns how many others get played before it ends."""
     judge = Judge(task_for(), RunSettings(stop_return=10))
     job = Job(judge, {"env_steps": 0}, Purpose.REGULAR, evaluators=20)
-    long, played = job.next_part(), 0
+    for _ in range(2):
+        job.take(job.next_part(), [Game(20, 1)])
+    long, played = job.next_part(), 2
     while part := job.next_part():
         job.take(part, [Game(quick_return, 1)] * part.games)
         played += part.games
@@ -62,18 +72,25 @@ def job_with_a_long_first_game(quick_return):
 
 
 def test_a_promising_policy_plays_on_during_a_long_game_and_is_confirmed_when_that_ends():
-    job, long, played = job_with_a_long_first_game(quick_return=20)
+    job, long, played = job_with_a_long_game(quick_return=20)
     job.take(long, [Game(19, 1000)])
     score, retest = job.evaluation.score, job.evaluation.retest
     assert played == 199 and job.reached and (score.episodes, retest.episodes) == (60, 20)
-    assert score.games[0].length == 1000 and retest.mean_return == 20
+    assert score.games[2].length == 1000 and retest.mean_return == 20
 
 
 def test_a_long_bad_game_counts_however_many_quick_good_ones_came_first():
-    job, long, _ = job_with_a_long_first_game(quick_return=20)
+    job, long, _ = job_with_a_long_game(quick_return=20)
     job.take(long, [Game(-1000, 1000)])
-    assert not job.reached and job.evaluation.score.mean_return == (19 * 20 - 1000) / 20
+    assert not job.reached and job.evaluation.score.mean_return == (4 * 20 - 1000) / 5
 
 
 def test_a_poor_policy_plays_no_games_ahead():
-    assert job_with_a_long_first_game(quick_return=0)[2] == 4
+    assert job_with_a_long_game(quick_return=-20)[2] == 4
+
+
+def test_two_good_games_earn_only_eight_until_more_are_known():
+    job = Job(Judge(task_for(), RunSettings(stop_return=10)), {"env_steps": 0}, Purpose.REGULAR, 20)
+    for _ in range(2):
+        job.take(job.next_part(), [Game(20, 1)])
+    assert 2 + sum(part.games for part in iter(job.next_part, None)) == 8
