@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -106,12 +107,14 @@ def trial(
     stop_early: bool,
     worst: float = math.inf,
     played: Sequence[Game] = (),
+    most_steps: float = math.inf,
 ) -> Asking[tuple[Score, bool]]:
     """A score, and whether it reaches `goal`. One that seems to is tried on more games.
 
     Where games are costly, `stop_early` uses those already `played`, and looks for a clear answer
     on the way. Few games can miss a rare failure, so an early pass must also survive one that is as
-    bad as the `worst` return known.
+    bad as the `worst` return known. A narrow margin is a no if the next look would take the games
+    past `most_steps`.
     """
     games = [*played, *(yield episodes - len(played))]
     score = Score.of(games)
@@ -119,12 +122,14 @@ def trial(
         return score, False
     if not stop_early or episodes >= CONFIRMING_EPISODES:
         games = []
-    for count in (look for look in EARLY_LOOKS if stop_early and look > episodes):
+    looks = [look for look in EARLY_LOOKS if stop_early and look > episodes]
+    for count, following in pairwise([*looks, CONFIRMING_EPISODES]):
         games += yield count - len(games)
         score = Score.of(games)
-        reached = score.surely_reaches(goal, EARLY_ERRORS_FOR)
-        reached &= (count * score.mean_return + min(worst, goal)) / (count + 1) > goal
-        if reached or not score.promises(goal, EARLY_ERRORS_AGAINST):
+        clear = score.surely_reaches(goal, EARLY_ERRORS_FOR)
+        reached = clear and (count * score.mean_return + min(worst, goal)) / (count + 1) > goal
+        costly = not clear and following * score.mean_length > most_steps
+        if reached or costly or not score.promises(goal, EARLY_ERRORS_AGAINST):
             return score, reached
     games += yield max(episodes, CONFIRMING_EPISODES) - len(games)
     score = Score.of(games)
@@ -151,18 +156,24 @@ class Wave:
         self.playing = np.arange(batch.size) < count
         self._infos: list[dict[str, float]] = [{}] * batch.size
 
-    def step(self, wanted: np.ndarray) -> None:
-        actions, state = self._choose(self._batch.rows, self._state)
-        if state is not None and state.size and self._state is not None:
-            state = np.where(wanted[:, None], state, self._state)
-        self._state = state
-        step = self._batch.step(actions, wanted)
-        self.returns += step.rewards * wanted
-        self.lengths += wanted
+    def advance(self, wanted: np.ndarray, limit: int) -> None:
+        """Step the games in `wanted` until one of them ends, or has lasted `limit` steps."""
+        steps, most = 0, limit - int(self.lengths[wanted].max())
+        while True:
+            actions, state = self._choose(self._batch.rows, self._state)
+            if state is not None and state.size and self._state is not None:
+                state = np.where(wanted[:, None], state, self._state)
+            self._state = state
+            step = self._batch.step(actions, wanted)
+            self.returns += step.rewards * wanted
+            steps += 1
+            if np.count_nonzero(ended := step.ended & wanted) or steps >= most:
+                break
+        self.lengths += steps * wanted
         for index, info in self._batch.final_infos.items():
-            if wanted[index] and self.playing[index]:
+            if ended[index]:
                 self._infos[index] = info
-        self.playing = self.playing & ~(step.ended & wanted)
+        self.playing = self.playing & ~ended
 
     def results(self) -> list[Game]:
         columns = self.returns, self.lengths.astype(int), self.playing
@@ -224,7 +235,7 @@ class EpisodeRunner:
         games = Wave(self.batch, choose, count)
         while True:
             while (wanted := games.playing & (games.lengths < self._limit)).any():
-                games.step(wanted)
+                games.advance(wanted, self._limit)
             results = games.results()[:count]
             if self._limit_is_final or not games.playing.any() or not self._raise_limit(games):
                 return results
@@ -235,11 +246,10 @@ class EpisodeRunner:
         first = int(wanted.argmax())
         if not isinstance(self.batch, NativeBatch):  # which can only step all of its envs
             wanted[first + 1 :] = False
-        while games.lengths[first] < ENDLESS_STEPS:
-            games.step(wanted)
-            if not games.playing[wanted].all():
-                self._limit = 2 * int(games.lengths[first])
-                return True
+        games.advance(wanted, ENDLESS_STEPS)
+        if not games.playing[wanted].all():
+            self._limit = 2 * int(games.lengths[first])
+            return True
         log.warning(
             f"a game did not end within {ENDLESS_STEPS:,} steps, so evaluation cuts games at "
             f"{self._limit:,}; set eval_max_steps to choose the length"

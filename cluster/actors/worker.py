@@ -1,6 +1,7 @@
 """A rollout worker: a Ray actor that pushes its gradient source's gradients to the server."""
 
 import importlib
+import os
 import time
 from contextlib import closing
 from typing import Any
@@ -15,6 +16,8 @@ from .base import Actor, ActorSetup, gc_frozen
 from .errors import reports_errors
 from .link import ServerLink
 
+CROWDED_NICENESS = 10  # or the server and the evaluators would queue behind all the workers
+
 
 class Worker(Actor):
     @reports_errors
@@ -25,6 +28,8 @@ class Worker(Actor):
             prepare_process(task, worker_id.instance)
             self._source = GradientSource(task, worker_id, settings.workers or 1)
         self._started = False
+        if setup.session.crowded:
+            os.nice(CROWDED_NICENESS)
 
     @reports_errors
     def initial_weights(self) -> np.ndarray:

@@ -17,6 +17,8 @@ GLANCES = 2, 5  # games, after which a policy that is below the goal plays no mo
 # However far the goal, a whole evaluation looks for a new best policy whenever the run has
 # trained for this many times its steps.
 WHOLE_GAP = 10
+# Of the steps trained. A narrow margin that needs more is left to a later, better policy.
+CONFIRMING_SHARE = 1 / 3
 
 
 class Purpose(Enum):
@@ -57,7 +59,8 @@ class Judge:
                 if not glance.surely_reaches(goal, errors=0):
                     return Evaluation(policy, glance, reached=False)
         self._whole_at = max(self._whole_at, policy["env_steps"])
-        score, reached = yield from trial(episodes, goal, one_by_one, self._worst, games)
+        most = CONFIRMING_SHARE * policy["env_steps"]
+        score, reached = yield from trial(episodes, goal, one_by_one, self._worst, games, most)
         self._worst = min(self._worst, *(game.total for game in score.games))
         if reached:
             on_reached()

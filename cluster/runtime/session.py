@@ -34,6 +34,7 @@ ACTOR_MODULES = (
     "pydantic.v1",
 )
 CLUSTER_GPU_SHARE = 0.25
+CROWD = 4  # workers for each core
 TOKEN_ADVICE = (
     "cannot authenticate with the cluster. Set RAY_AUTH_TOKEN to what `ray get-auth-token` prints "
     "on the head, or set RAY_AUTH_MODE=disabled if the cluster runs without authentication"
@@ -47,6 +48,7 @@ class Session(NamedTuple):
     environ: dict[str, str]  # variables that an actor must set to see what the driver sees
     path: list[str]  # likewise, for the front of `sys.path`
     gpu_share: float = CLUSTER_GPU_SHARE  # the part of a GPU that each worker reserves
+    crowded: bool = False  # whether there are far more workers than cores, as for an env that waits
 
     def enter(self) -> None:
         """Call this in an actor, before any code of the user's."""
@@ -116,7 +118,8 @@ def ray_session(
             gpus = ray.cluster_resources().get("GPU", 0)
             share = int(1000 / -(-workers // gpus)) / 1000 if gpus else 0
             path = [*map(os.path.abspath, sys.path)]
-            yield Session(True, {"HOME": str(Path.home())}, path, share)
+            crowded = os.name == "posix" and workers > CROWD * (os.cpu_count() or workers)
+            yield Session(True, {"HOME": str(Path.home())}, path, share, crowded)
             return
         if not ray.is_initialized():
             stack.callback(ray.shutdown)

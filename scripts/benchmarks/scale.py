@@ -93,8 +93,8 @@ def line(name: str, runs: list[Run]) -> dict[str, str]:
         "row": name,
         "solved": tally(run["solved"] for run in runs),
         "s from first update": spread(map(_seconds, runs)),
-        "s until it deserved to stop": spread(_seconds(run, "deserved") for run in runs),
         "s until it stopped": spread(run["train_seconds"] for run in runs),
+        "share of that after deserving to": spread(map(late_share, runs)),
         "s from launch": spread(run["solved"] and run["solved"][0] for run in runs),
         "steps to solve": spread(run["solved"] and run["solved"][1] for run in runs),
         "steps/s": spread(run["steps_per_second"] for run in runs),
@@ -144,6 +144,12 @@ def speed_ups(runs: dict[str, list[Run]], wait: int, case: str) -> tuple[dict[in
     if math.isinf(seconds[2]):
         return {}, projected
     return {workers: seconds[2] / own for workers, own in seconds.items()}, projected
+
+
+def late_share(run: Run) -> float | None:
+    """How much of its training came after it had a policy that the goal's rule would confirm."""
+    deserved = _seconds(run, "deserved")
+    return 1 - deserved / run["train_seconds"] if deserved and run["status"] == "solved" else None
 
 
 def _seconds(run: Run, event: str = "solved") -> float | None:

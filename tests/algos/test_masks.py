@@ -91,6 +91,16 @@ def test_random_actions_are_even_among_the_legal_ones():
     assert np.bincount(actions.ravel()) / 10_000 == approx([0, 0.5, 0, 0, 0.5], abs=0.02)
 
 
+def test_a_held_random_action_lasts_until_it_is_masked_and_is_then_drawn_evenly():
+    explorer = EpsilonGreedy(np.random.default_rng(0), hold=1e6)
+    explorer.epsilon = 1e6  # so that every env draws now
+    explorer(np.tile(np.float32([0, ILLEGAL, ILLEGAL]), (10_000, 1)))
+    explorer.epsilon = 0
+    assert (explorer(np.tile(np.float32([0, 5, 0]), (10_000, 1))) == 0).mean() > 0.999
+    actions = explorer(np.tile(np.float32([ILLEGAL, 5, 0]), (10_000, 1)))
+    assert np.bincount(actions.ravel()) / 10_000 == approx([0, 0.5, 0.5], abs=0.02)
+
+
 def test_a_state_with_no_legal_action_is_named():
     with pytest.raises(RondelError, match="allows no action at the env's step 2, though"):
         simulate(task_for(env="applied:Menu()", env_kwargs={"runs_out": True}), 100)

@@ -1,7 +1,7 @@
 """The arithmetic behind reported figures."""
 
 from rondel.cluster.storage.tables import Table
-from rondel.scripts.benchmarks.scale import speed_ups, trained_to
+from rondel.scripts.benchmarks.scale import late_share, speed_ups, trained_to
 
 
 def solved(*seconds, steps=0):
@@ -18,6 +18,11 @@ def test_two_workers_are_projected_at_the_least_time_that_their_steps_can_take()
     runs = {"simulated-x-2": solved(1, steps=10_000), "wait20-x-32": solved(8)}
     assert speed_ups(runs, 20, "x") == ({2: 1, 32: 12.5}, True)
     assert speed_ups({"wait20-x-32": solved(8)}, 20, "x")[0] == {}
+
+
+def test_a_run_is_late_by_the_share_of_its_training_that_followed_a_good_policy():
+    run = {"deserved": [35, 0], "first_update": 5, "train_seconds": 40, "status": "solved"}
+    assert late_share(run) == 0.25 and late_share(run | {"status": "finished"}) is None
 
 
 def test_one_lucky_episode_does_not_reach_a_training_goal():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rondel.algos.env_io.make import Environment
-from rondel.algos.policy.evaluation import EpisodeRunner, Score
+from rondel.algos.policy.evaluation import CONFIRMING_EPISODES, EpisodeRunner, Score
 from rondel.algos.training.learner import State, snapshot_of
 from rondel.cluster.config.resolve import resolve
 from rondel.cluster.evaluation.trained import Trained
@@ -61,7 +61,9 @@ def play(
         ]
     result["ended"] = time.time() - launched
     if curve_games:
+        confirmed = result["solved"]
         result |= _score_afterwards(folder, policies, curve_games, last_games, race, curve_env)
+        result["deserved"] = min(filter(None, (result["deserved"], confirmed)), default=None)
     return summary | result
 
 
@@ -75,7 +77,7 @@ def _score_afterwards(
 ) -> dict[str, Any]:
     """The curve; then the last policy and the curve's best one, on `last_games` further games.
 
-    `deserved` is the first point of the curve that is far enough above `race` to be confirmed.
+    With `env`, `deserved` is the first point of the curve that passes the full rule for `race`.
     """
     from .peer_evaluation import curve_schedule  # slow to import, and the launch is timed
 
@@ -97,7 +99,9 @@ def _score_afterwards(
             scored.append(policy)
             if race is not None and point.mean_return >= race:
                 solved = solved or curve[-1]
-                deserved = deserved or (curve[-1] if point.promises(race) else None)
+                if env and not deserved and point.promises(race):
+                    sure = score(policy, CONFIRMING_EPISODES).surely_reaches(race)
+                    deserved = curve[-1] if sure else None
             if race is None or (deserved if env else solved):
                 schedule.share = LATE_GAP_SHARE
             schedule.done(when - first)

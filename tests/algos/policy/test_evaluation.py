@@ -79,3 +79,22 @@ def test_a_clear_answer_takes_few_games():
 def test_equal_returns_pass_early_only_with_room_for_a_rare_failure(goal, games):
     score, reached = answered(trial(20, goal, True, worst=10), lambda n: [Game(500, 1)] * n)
     assert reached and score.episodes == games
+
+
+@pytest.mark.parametrize(
+    ("spread", "most_steps", "answer"),
+    [
+        (2.5, 1199, (60, False)),
+        (2.5, 1200, (120, False)),
+        (2.5, 2000, (200, True)),
+        (0, 0, (120, True)),
+    ],
+)
+def test_only_a_narrow_margin_is_given_up_for_its_cost(spread, most_steps, answer):
+    """A mean of 1 is 3.1, 4.4 and 5.7 standard errors at the three looks, at a spread of 2.5."""
+
+    def play(count):
+        return [Game(1 - spread, 10), Game(1 + spread, 10)] * (count // 2)
+
+    score, reached = answered(trial(20, 0, True, worst=-100, most_steps=most_steps), play)
+    assert (score.episodes, reached) == answer

@@ -294,6 +294,19 @@ def test_several_evaluators_share_the_games_and_confirm_a_clear_goal_early(sessi
     assert games.max() == 60
 
 
+def test_a_crowd_of_workers_gives_way_to_the_server_and_the_evaluators(session):
+    found = {}
+
+    def note_niceness(report):
+        found.update({n: {p.nice() for p in actors(n)} for n in ("Worker", "Server", "Evaluator")})
+        return report.updates
+
+    options = RunOptions(session=session._replace(crowded=True), callback=note_niceness)
+    train(resolve(SMALL | {"algorithm": "a3c", "workers": 1, "seconds": 60}), "run", options)
+    usual = os.nice(0)
+    assert found == {"Worker": {min(usual + 10, 19)}, "Server": {usual}, "Evaluator": {usual}}
+
+
 def test_one_endless_game_of_a_poor_policy_does_not_hide_a_later_good_one(run, tmp_path):
     env = {"env": "quirks:Straggler()", "eval_env_kwargs": {"folder": str(tmp_path)}}
     result = run(algorithm="a3c", workers=4, stop_return=0.8, seconds=60, **env)
