@@ -33,7 +33,7 @@ CURVE_SECONDS = 1.0  # that milestones may take even in the shortest run
 EVALUATORS_PER_WORKER = 2 / 3
 MOST_FAILURES = 2  # for each evaluator, after which an evaluation is given up
 OVERLAP_SHARE = 0.1  # of the time so far, after which a job no longer holds back the next
-MOST_JOBS = 2  # under way at once, as each takes CPU from the workers
+MOST_JOBS = 2  # without a verdict at once, as each takes CPU from the workers
 
 
 class EvaluatorPool:
@@ -82,7 +82,7 @@ class EvaluatorPool:
             self._begin(server, now)
         self._latest = None  # it would grow old
         for actor in self:
-            for job in self._jobs:
+            for job in sorted(self._jobs, key=lambda job: job.decided):
                 if actor.idle and (part := job.next_part()):
                     self._out[actor] = job, part
                     actor.call("play", server, job.policy, part.games, part.seeds)
@@ -155,7 +155,7 @@ class EvaluatorPool:
             return self._jobs[-1].purpose is not Purpose.FINAL
         slow = time.monotonic() - self._jobs[-1].began > OVERLAP_SHARE * now
         hope = any(job.reached or job.hopeful for job in self._jobs)
-        room = sum(not job.evaluation for job in self._jobs) < MOST_JOBS
+        room = sum(not job.decided for job in self._jobs) < MOST_JOBS
         return self._settings.stop_return is not None and slow and room and not hope
 
     def _begin(self, server: Any, now: float) -> None:

@@ -32,7 +32,8 @@ class Job:
     def __init__(self, judge: Judge, policy: State, purpose: Purpose, evaluators: int) -> None:
         self.policy, self.purpose = policy, purpose
         self.began, self.cpu_seconds = time.monotonic(), 0.0
-        self.reached, self.failures = False, 0
+        self.decided = self.reached = False  # a new best policy plays on after its verdict
+        self.failures = 0
         self.hopeful = False  # whether the games so far look good, and there is no verdict yet
         self.evaluation: Evaluation | None = None
         self._judge, self._evaluators = judge, evaluators
@@ -40,7 +41,7 @@ class Job:
         self._waiting: deque[Part] = deque()
         self._results: list[list[Game]] = []  # of each part; empty until it has been played
         self._dealt = self._played = self._judged = 0  # games
-        self._asking = judge.evaluate(policy, purpose, lambda: setattr(self, "reached", True))
+        self._asking = judge.evaluate(policy, purpose, self._decide)
         self._ask(next(self._asking))
 
     def next_part(self) -> Part | None:
@@ -59,16 +60,18 @@ class Job:
             try:
                 self._ask(self._asking.send(in_order[start : self._judged]))
             except StopIteration as end:
-                self.evaluation = end.value
+                self.evaluation, self.decided = end.value, True
         played = [game for part in self._results for game in part]
-        decided = self.reached or self.evaluation
         self._played = len(played)
-        self.hopeful = not decided and self._judge.has_hope(played, self.purpose)
+        self.hopeful = not self.decided and self._judge.has_hope(played, self.purpose)
 
     def deal_again(self, part: Part) -> None:
         """As other games, since the same ones might fail in the same way."""
         self._waiting.appendleft(part._replace(seeds=self._seeds.spawn(1)[0]))
         self.failures += 1
+
+    def _decide(self, reached: bool) -> None:
+        self.decided, self.reached = True, reached
 
     def _ask(self, count: int) -> None:
         self._wanted = self._judged + count

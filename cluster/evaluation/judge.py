@@ -38,9 +38,9 @@ class Judge:
         return self._task.seeds(EVALUATION, policy["env_steps"], purpose.value)
 
     def evaluate(
-        self, policy: State, purpose: Purpose, on_reached: Callable[[], object] = bool
+        self, policy: State, purpose: Purpose, on_verdict: Callable[[bool], object] = bool
     ) -> Asking[Evaluation]:
-        """`on_reached` is called as soon as the goal is confirmed, so that training can stop.
+        """`on_verdict` is told at once whether a whole evaluation has reached the goal.
 
         The highest of many scores is mostly a lucky one. So a policy that may become the best
         plays further games, which have no say in that choice, and those are reported.
@@ -62,9 +62,8 @@ class Judge:
         most = CONFIRMING_SHARE * policy["env_steps"]
         score, reached = yield from trial(episodes, goal, one_by_one, self._worst, games, most)
         self._worst = min(self._worst, *(game.total for game in score.games))
-        if reached:
-            on_reached()
-        elif score.mean_return < self._highest:
+        on_verdict(reached)
+        if not reached and score.mean_return < self._highest:
             return Evaluation(policy, score, reached)
         retest = Score.of((yield episodes if one_by_one else score.episodes))
         # Only now, as an evaluation may be given up. No later policy replaces one that solved.

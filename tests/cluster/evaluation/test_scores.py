@@ -85,6 +85,15 @@ def test_a_long_bad_game_counts_however_many_quick_good_ones_came_first():
     assert not job.reached and job.evaluation.score.mean_return == (4 * 20 - 1000) / 5
 
 
+def test_a_refused_policy_holds_nothing_back_while_it_plays_on_as_the_best():
+    job = Job(Judge(task_for(), RunSettings(stop_return=10)), {"env_steps": 0}, Purpose.REGULAR, 20)
+    returns = iter([11] * 5 + [0] * 15)
+    while not job.decided:
+        part = job.next_part()
+        job.take(part, [Game(next(returns), 1) for _ in range(part.games)])
+    assert not (job.reached or job.hopeful or job.evaluation) and job.next_part()
+
+
 def test_a_poor_policy_plays_no_games_ahead():
     assert job_with_a_long_game(quick_return=-20)[2] == 4
 
