@@ -24,7 +24,8 @@ from .rollout.returns import NStepWindow
 if TYPE_CHECKING:
     from torch import Tensor
 
-WANTED_STALENESS = 2  # in updates
+# In updates. With less, busy cores keep gradients small, and their cost keeps the cores busy.
+WANTED_STALENESS = 3
 FIRST_STEPS = 2000  # of all workers together, so that ε is still high when learning starts
 
 
