@@ -127,8 +127,8 @@ def finish(benchmark: Benchmark) -> None:
 def speed_ups(runs: dict[str, list[Run]], wait: int, case: str) -> tuple[dict[int, float], bool]:
     """By the number of workers; and whether the time of two was projected.
 
-    Two real workers are slow to measure. Without their row, they get the steps of the simulated
-    row, and the least time in which they could take those.
+    Two real workers are slow to measure. Without their row, they get the steps that they need with
+    the shortest wait, or else in simulation, and the least time in which they could take those.
     """
     seconds = {
         workers: statistics.median(_seconds(run) or math.inf for run in runs[name])
@@ -136,10 +136,9 @@ def speed_ups(runs: dict[str, list[Run]], wait: int, case: str) -> tuple[dict[in
         if (name := f"wait{wait}-{case}-{workers}") in runs
     }
     if projected := 2 not in seconds:
-        simulated = runs.get(f"simulated-{case}-2", [{"solved": None}])
-        steps = statistics.median(
-            run["solved"][1] if run["solved"] else math.inf for run in simulated
-        )
+        known = runs.get(f"wait{WAITS[0]}-{case}-2") or runs.get(f"simulated-{case}-2")
+        needed = [run["solved"][1] if run["solved"] else math.inf for run in known or ()]
+        steps = statistics.median(needed or [math.inf])
         seconds = {2: steps / 2 * wait / 1000} | seconds
     if math.isinf(seconds[2]):
         return {}, projected

@@ -17,6 +17,7 @@ def test_two_workers_are_projected_at_the_least_time_that_their_steps_can_take()
     """Each takes 5,000 steps of 20 ms, which is 100 s."""
     runs = {"simulated-x-2": solved(1, steps=10_000), "wait20-x-32": solved(8)}
     assert speed_ups(runs, 20, "x") == ({2: 1, 32: 12.5}, True)
+    assert speed_ups(runs | {"wait4-x-2": solved(1, steps=8000)}, 20, "x")[0][32] == 10
     assert speed_ups({"wait20-x-32": solved(8)}, 20, "x")[0] == {}
 
 
