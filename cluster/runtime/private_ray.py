@@ -48,16 +48,19 @@ def private_ray(cpus: int, forkserver_args: Sequence[str], runtime_envs: bool) -
         yield
 
 
+@cache
 def import_for_loopback() -> None:
-    """Without Ray's private parts, only its import can keep it on loopback."""
+    """Without Ray's private parts, only its import can keep it on loopback and ask for a token."""
+    needed = {key: PRIVATE_ENVIRON[key] for key in (MANY_NODES, "RAY_AUTH_MODE")}
     if "ray" not in sys.modules:
         os.environ[MANY_NODES] = "0"
         with environ(_stock_environ()):
             importlib.import_module("ray")
-    if os.environ.get(MANY_NODES) != "0":
+    elif any(os.environ.get(key) != value for key, value in needed.items()):
+        settings = " and ".join(f"{key}={value}" for key, value in needed.items())
         raise RondelError(
-            f"Ray {version('ray')} is imported already, and would listen on every interface. Set "
-            f"{MANY_NODES}=0 before your program imports it, or call ray.init yourself"
+            f"Ray {version('ray')} is imported already, so it is too late to make it private. Set "
+            f"{settings} before your program imports it, or call ray.init yourself"
         )
 
 

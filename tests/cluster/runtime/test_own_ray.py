@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -93,3 +94,15 @@ def test_a_ray_that_listens_beyond_loopback_is_stopped(monkeypatch):
     with refusal, private_ray.private_ray(1, [], False):
         pytest.fail("it must not be used")
     assert stopped
+
+
+def test_an_untested_ray_that_was_imported_without_a_token_mode_is_refused_with_the_cure(
+    monkeypatch,
+):
+    monkeypatch.setitem(sys.modules, "ray", SimpleNamespace())
+    monkeypatch.setenv(private_ray.MANY_NODES, "0")
+    monkeypatch.delenv("RAY_AUTH_MODE", raising=False)
+    with pytest.raises(RondelError, match="=0 and RAY_AUTH_MODE=token before"):
+        private_ray.import_for_loopback.__wrapped__()
+    monkeypatch.setenv("RAY_AUTH_MODE", "token")
+    private_ray.import_for_loopback.__wrapped__()
