@@ -41,14 +41,14 @@ def simulate(task, steps, workers=2):
     return policy, simulation.learner
 
 
-def rondel(*arguments, status=0, prefix=(), **options):
+def rondel(*arguments, status=0, prefix=(), timeout=300, **options):
     """Run the command line in a process of its own, and return all that it printed."""
     done = subprocess.run(
         [*prefix, *RONDEL, *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=300,
+        timeout=timeout,
         **options,
     )
     assert done.returncode == status, done.stdout

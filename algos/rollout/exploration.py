@@ -55,7 +55,7 @@ class EpsilonGreedy:
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         if len(self._held) != len(scores):
             self._held = np.full(len(scores), -1)
-        draws = self._rng.random(len(scores))
+        scores, draws = scores.astype(np.float32, copy=False), self._rng.random(len(scores))
         return sampling().epsilon_greedy(scores, draws, self.epsilon, self._hold, self._held)
 
 

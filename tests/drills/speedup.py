@@ -1,7 +1,7 @@
 """Submits PPO on an Acrobot that waits to the test hosts, with 2 workers and with 32.
 
-All hosts share this machine's cores, and starting 32 workers keeps those busy for a minute. So
-speed is measured once all have started.
+All hosts share this machine's cores, and starting 32 workers keeps those busy for minutes. So they
+get a long timeout and few evaluators, and speed is measured once all have started.
 """
 
 import os
@@ -13,29 +13,34 @@ from rondel.cluster.storage import locations
 from rondel.cluster.storage.tables import PROGRESS, SECONDS, STEPS
 from rondel.scripts.benchmarks.scale import TRAINING_GOALS, trained_to
 from tests import hosts
-from tests.support import rondel
+from tests.support import rondel, summary
 
 ENV = ["--env", "rondel.scripts.benchmarks.envs:Waiting()", "--seed", 100]
 ENV += ["--env-kwargs", "{name: Acrobot-v1, milliseconds: 20}"]
+PATIENCE = ["--worker-timeout", 600, "--eval-episodes", 2]
 LEAST_GAIN, LAST_SHARE = 10, 0.25
 
 
 def submit(network, workers, steps):
-    """The run's table of progress, and its steps/s toward the end."""
-    job = ["train", "ppo", *ENV, "--workers", workers, "--steps", steps]
+    job = ["train", "ppo", *ENV, *PATIENCE, "--workers", workers, "--steps", steps]
     options = ["--address", hosts.DASHBOARD, "--out", out := f"workers-{workers}"]
-    rondel("submit", *options, "--", *job, **network.on_laptop())
-    table = locations.load(out).tables[PROGRESS]
-    counts, first = np.unique(table[STEPS], return_index=True)
-    late = counts >= (1 - LAST_SHARE) * steps if workers > 2 else counts > 0
-    return table, np.polyfit(table[SECONDS][first][late], counts[late], 1)[0]
+    rondel("submit", *options, "--", *job, timeout=900, **network.on_laptop())
+    return out
+
+
+def late_speed(progress):
+    counts, first = np.unique(progress[STEPS], return_index=True)
+    late = counts >= (1 - LAST_SHARE) * counts[-1]
+    return np.polyfit(progress[SECONDS][first][late], counts[late], 1)[0]
 
 
 def main():
     assert not hosts.unavailable(), hosts.unavailable()
     os.chdir(tempfile.mkdtemp(prefix="rondel-drill-"))
     with hosts.Network(cpus=16) as network:
-        (_, slow), (table, fast) = submit(network, 2, 6000), submit(network, 32, 80_000)
+        few, many = submit(network, 2, 4000), submit(network, 32, 60_000)
+    table = locations.load(many).tables[PROGRESS]
+    slow, fast = summary(few)["steps_per_second"], late_speed(table)
     reached = trained_to(TRAINING_GOALS["acrobot"], table)
     print(f"steps/s: {slow:.0f} with 2 workers, {fast:.0f} with 32; {fast / slow:.1f} times")
     assert reached and fast > LEAST_GAIN * slow
