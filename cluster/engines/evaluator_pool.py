@@ -81,8 +81,9 @@ class EvaluatorPool:
         if self._may_begin(now) and any(actor.idle for actor in self):
             self._begin(server, now)
         self._latest = None  # it would grow old
+        undecided_first = sorted(self._jobs, key=lambda job: job.decided)
         for actor in self:
-            for job in sorted(self._jobs, key=lambda job: job.decided):
+            for job in undecided_first:
                 if actor.idle and (part := job.next_part()):
                     self._out[actor] = job, part
                     actor.call("play", server, job.policy, part.games, part.seeds)
