@@ -8,7 +8,7 @@ that replay keeps them small.
 import json
 import math
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, reduce
 from operator import getitem
 from typing import Any, Literal, NamedTuple
@@ -120,10 +120,10 @@ class Observations:
             return _flat(self.leaves[0], batch, np.float32).copy()
         return self._pack(lambda leaf: leaf.pick(batch), masks)
 
-    def pack_each(self, observations: Sequence[Any], masks: np.ndarray | None = None) -> np.ndarray:
+    def pack_each(self, observations: list[Any], masks: np.ndarray | None = None) -> np.ndarray:
         """New rows from a list of single observations."""
         if self._plain:
-            return self.pack(observations)
+            return _flat(self.leaves[0], observations, np.float32)
         return self._pack(lambda leaf: [leaf.pick(one) for one in observations], masks)
 
     def is_single(self, given: Any) -> bool:
@@ -227,7 +227,7 @@ def _flat(leaf: Leaf, values: Any, dtype: type) -> np.ndarray:
             f"a batch of observations of {leaf.space} must have the shape "
             f"{('N', *shape)}, not {array.shape}"
         )
-    return array.reshape(len(array), math.prod(shape))
+    return array if len(shape) == 1 else array.reshape(len(array), math.prod(shape))
 
 
 def _whole(leaf: Leaf, values: Any, dtype: type) -> np.ndarray:

@@ -29,9 +29,12 @@ class Spaces:
 
     def for_env(self, actions: np.ndarray) -> Any:
         """Rows of actions as a batch in the env's own nesting, shape, range and type."""
-        parts = zip(self.action_leaves, self.actions.decode(actions), strict=True)
+        decoded, first = self.actions.decode(actions), self.action_leaves[0]
+        if not first.path:
+            return np.asarray(decoded[0], first.space.dtype)
+        parts = zip(self.action_leaves, decoded, strict=True)
         values = {leaf.path: np.asarray(part, leaf.space.dtype) for leaf, part in parts}
-        return values[()] if () in values else nest(self.actions.space, values)
+        return nest(self.actions.space, values)
 
     def each_action(self, batch: Any) -> Any:
         """A sequence of single actions, from a batch as `for_env` gives it."""

@@ -16,7 +16,7 @@ from rondel.cluster.storage.locations import job_id
 from .cleanup import Cleanup
 from .forkserver import forkserver
 from .private_ray import PRIVATE_ENVIRON, import_for_loopback, private_ray
-from .ray_queries import internals_are_tested, is_connected_to
+from .ray_queries import allowed_cores, internals_are_tested, is_connected_to
 from .shipping import stage
 
 ACTOR_MODULES = (
@@ -118,7 +118,7 @@ def ray_session(
             gpus = ray.cluster_resources().get("GPU", 0)
             share = int(1000 / -(-workers // gpus)) / 1000 if gpus else 0
             path = [*map(os.path.abspath, sys.path)]
-            crowded = os.name == "posix" and workers > CROWD * (os.cpu_count() or workers)
+            crowded = os.name == "posix" and workers > CROWD * allowed_cores()
             yield Session(True, {"HOME": str(Path.home())}, path, share, crowded)
             return
         if not ray.is_initialized():

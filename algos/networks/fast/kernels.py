@@ -3,22 +3,15 @@
 The width of a hidden layer must be a multiple of LANES.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import boolean, float32, intp, njit, uint64, uintp
+from numba import float32, intp, njit, uint64, uintp
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from rondel.algos.core.compiling import compiled
 from rondel.algos.networks.normalizer import CLIP
 
 from .lanes import LANES, add_scaled, dot, gated, load, nonzero_bits, store, tanh, tanh_slope, zeros
-
-
-def _kernel(function: Callable[..., None]) -> Any:
-    kinds = [kind for name, kind in function.__annotations__.items() if name != "return"]
-    return compiled(*(boolean if kind is bool else float32[:, ::1] for kind in kinds))(function)
 
 
 @njit(inline="always")
@@ -40,7 +33,7 @@ def _add_product(total: Any, left: np.ndarray, row: int, right: np.ndarray, colu
     return total
 
 
-@_kernel
+@njit
 def standardize(rows: np.ndarray, center: np.ndarray, scale: np.ndarray, out: np.ndarray) -> None:
     """`Scaling.apply` for a diagonal matrix."""
     for n in range(len(rows)):
@@ -49,7 +42,7 @@ def standardize(rows: np.ndarray, center: np.ndarray, scale: np.ndarray, out: np
             out[n, i] = min(max(scaled, float32(-CLIP)), float32(CLIP))
 
 
-@_kernel
+@njit
 def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """`Scaling.apply` for a full matrix. Inputs are few, so the lanes hold rows."""
     centered, scaled = np.zeros((len(matrix), LANES), np.float32), np.empty((1, LANES), np.float32)
@@ -67,7 +60,7 @@ def whiten(rows: np.ndarray, center: np.ndarray, matrix: np.ndarray, out: np.nda
                 out[uintp(top + n), j] = min(max(scaled[0, n], float32(-CLIP)), float32(CLIP))
 
 
-@_kernel
+@njit
 def forward(
     inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray, use_tanh: bool
 ) -> None:
@@ -78,7 +71,7 @@ def forward(
             store(out, row, column, tanh(total) if use_tanh else gated(total, total))
 
 
-@_kernel
+@njit
 def head(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndarray) -> None:
     """out = weights @ inputs.T + bias.T"""
     for k in range(len(out)):
@@ -89,7 +82,7 @@ def head(inputs: np.ndarray, weights: np.ndarray, bias: np.ndarray, out: np.ndar
                 out[k, row] += dot(values, load(inputs, row, column))
 
 
-@_kernel
+@njit
 def backward(
     deltas: np.ndarray, weights: np.ndarray, active: np.ndarray, out: np.ndarray, use_tanh: bool
 ) -> None:
@@ -99,14 +92,6 @@ def backward(
             total = _add_product(zeros(), deltas, row, weights, column)
             result = load(active, row, column)
             store(out, row, column, tanh_slope(total, result) if use_tanh else gated(total, result))
-
-
-@_kernel
-def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
-    """out = matrix.T, for a few long rows. NumPy is slow at that."""
-    for i in range(len(matrix)):
-        for j in range(len(out)):
-            out[j, i] = matrix[i, j]
 
 
 @njit(inline="always")
@@ -135,7 +120,7 @@ def _accumulate_whole(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> N
                 store(out, i, column, total)
 
 
-@_kernel
+@njit
 def accumulate(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
     """out += left.T @ right, a square of `left` at a time"""
     if left.shape[1] < LANES:

@@ -8,6 +8,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
+from numba.np.arrayobj import populate_array
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -63,6 +64,21 @@ def store(_typing: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
         builder.store(arguments[3], _address(context, builder, signature, arguments), align=4)
 
     return types.void(matrix, types.intp, types.intp, values), emit
+
+
+@intrinsic
+def matrix_at(_typing: Any, array: Any, start: Any, rows: Any, columns: Any) -> Any:
+    """array.flat[start:] as a matrix, unchecked. `reshape` takes seconds longer to compile."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = context.make_array(array)(context, builder, arguments[0])
+        view = context.make_array(signature.return_type)(context, builder)
+        strides = builder.mul(arguments[3], whole.itemsize), whole.itemsize
+        first = builder.gep(whole.data, [arguments[1]])
+        populate_array(view, first, arguments[2:], strides, whole.itemsize, None)
+        return view._getvalue()
+
+    return types.float32[:, ::1](array, types.intp, types.intp, types.intp), emit
 
 
 @intrinsic
