@@ -39,7 +39,8 @@ class Algorithm(ABC):
     stretch_rollout: bool = setting(
         True,
         "If envs leaves the run with fewer than total_envs, lengthen each rollout to make up for "
-        "it; DQN also does so to save small gradients. It is off if you give rollout.",
+        "it. DQN also does so to save small gradients, and PPO shortens it where there are more "
+        "workers than total_envs. It is off if you give rollout.",
     )
     stagger: Whole = setting(
         0,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 LARGEST_LOG_RATIO = 10.0  # so that one very unlikely action cannot overflow a gradient
+USUAL_CLIP_RANGE = 0.2
+MOST_SURPLUS = 4  # a rollout that is shorter still would learn no sooner
 
 
 def clipped_loss(
@@ -82,8 +85,10 @@ class PPO(A3C):
         True,
         "Work out values again for each pass. Off for images, where that costs a quarter more.",
     )
-    clip_range: Positive = setting(
-        0.2, "How far an action's probability may move before its gradient stops, as a share."
+    clip_range: Positive | None = setting(
+        None,
+        "How far an action's probability may move before its gradient stops, as a share. Unset: "
+        "0.2, and up to 0.4 where there are more workers than total_envs.",
     )
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
@@ -91,18 +96,32 @@ class PPO(A3C):
 
         So every worker acts with fresh weights, and none waits for another.
         """
-        sampler = self.sampler(agent)
-        rollout = agent.collect(self.player(sampler), self.rollout, self.discount(agent.updates))
+        now, _ = self.for_next_rollout(agent)
+        sampler = now.sampler(agent)
+        rollout = agent.collect(self.player(sampler), now.rollout, self.discount(agent.updates))
         yield Gradient(None, {})  # so that the learner can work out the normalisation first
         while True:
-            played_by, sampler = sampler, self.sampler(agent)
+            now, clip_range = self.for_next_rollout(agent)
+            played_by, sampler = sampler, now.sampler(agent)
             scores, actions = self.read(flat(rollout.outputs))[1], flat(rollout.actions)
             old_log_probs = agent.spaces.actions.log_prob(scores, actions, played_by.uniform)
-            for steps in np.array_split(range(self.rollout), self.epochs):
-                yield from self.one_pass(agent, rollout, played_by, old_log_probs)
+            for steps in np.array_split(range(now.rollout), self.epochs):
+                yield from self.one_pass(agent, rollout, played_by, old_log_probs, clip_range)
                 agent.play(self.player(sampler), len(steps))
                 yield from agent.refresh()
             rollout = agent.take_rollout(self.discount(agent.updates))
+
+    def for_next_rollout(self, agent: Agent) -> tuple[Self, float]:
+        """The settings to play with, and the clip range.
+
+        With k times as many workers as `total_envs`, the run has k times the envs. But the policy
+        can only move so far on each rollout, however many envs play it. So rollouts become √k
+        times shorter, and the clip range √k times wider, as their data is surer.
+        """
+        surplus = 1 if self.envs or agent.in_lock_step else agent.workers / self.total_envs
+        root = math.sqrt(min(max(surplus, 1), MOST_SURPLUS))
+        rollout = math.ceil(self.rollout / root) if self.stretch_rollout else self.rollout
+        return replace(self, rollout=rollout), self.clip_range or USUAL_CLIP_RANGE * root
 
     def one_pass(
         self,
@@ -110,6 +129,7 @@ class PPO(A3C):
         rollout: Rollout,
         played_by: PolicySampler,
         old_log_probs: np.ndarray,
+        clip_range: float,
     ) -> Iterator[Gradient]:
         """A gradient for each minibatch. Fresh advantages follow Andrychowicz et al. (2021)."""
         actions, real = flat(rollout.actions), rollout.real.ravel()
@@ -126,15 +146,16 @@ class PPO(A3C):
         loss = partial(
             clipped_loss,
             space=agent.spaces.actions,
-            clip_range=self.clip_range,
+            clip_range=clip_range,
             uniform=played_by.uniform,
             **self.term_weights(),
         )
+        size = len(rollout.real) / self.rollout
         for places in rollout.minibatches(self._minibatches(rollout.real.shape[1]), agent.rng):
             arrays = actions, old_log_probs, returns, advantages, real / places.size
             batch = (array.take(places.ravel(), 0) for array in arrays)
             gradient = agent.model.gradient(loss, rollout.observed(places), *batch)
-            yield Gradient(gradient.vector, gradient.metrics | metrics)
+            yield Gradient(gradient.vector, gradient.metrics | metrics, size)
 
     def batch_share(self, envs: int) -> float:
         usual = self.envs_per_worker(2)
@@ -152,4 +173,5 @@ class PPO(A3C):
         values |= {"lr": 1.5e-3, "lr_decay_updates": 5000, "average_share": 0.1}
         if spaces.observations.images:
             values |= {"lr": 1e-3, "epochs": 3, "minibatch": 256, "fresh_advantages": False}
+            values["clip_range"] = USUAL_CLIP_RANGE  # a wider one is untested on images
         return values

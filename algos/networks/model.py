@@ -24,7 +24,7 @@ class Gradient(NamedTuple):
 
     vector: np.ndarray | None
     metrics: dict[str, float]  # by TensorBoard tag
-    size: int = 1  # of its batch, in multiples of the algorithm's own
+    size: float = 1  # of its batch, in multiples of the algorithm's own
 
 
 class Sequences(NamedTuple):

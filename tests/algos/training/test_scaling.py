@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from rondel.algos import ppo
 from rondel.algos.training.simulation import Simulation
 from rondel.cluster.config.resolve import resolve
 from tests.support import run_to, task_for
@@ -29,6 +30,43 @@ def test_beyond_one_env_each_the_batch_grows_and_the_rate_with_it():
     learner = simulated("a3c", 128, 128 * 16, lr=0.01, lr_decay_updates=0, native=False).learner
     assert (learner.counters.updates, learner.counters.batches) == approx((4, 8), rel=0.03)
     assert learner.metrics.means()["train/learning_rate"] == approx(0.01 * 2**0.5, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("workers", "given", "steps", "clip_range"),
+    [
+        (2, {}, 64, 0.2),
+        (4, {}, 46, 0.2 * 2**0.5),
+        (8, {}, 32, 0.4),
+        (12, {}, 32, 0.4),
+        (8, {"rollout": 64}, 64, 0.4),
+        (8, {"clip_range": 0.2}, 32, 0.2),
+        (8, {"envs": 1}, 64, 0.2),
+        (8, {"sync": True}, 64, 0.2),
+    ],
+)
+def test_with_more_workers_than_envs_ppo_plays_shorter_and_clips_wider(
+    workers, given, steps, clip_range, monkeypatch
+):
+    clipped_loss, ranges = ppo.clipped_loss, set()
+    monkeypatch.setattr(
+        ppo, "clipped_loss", lambda *a, **k: ranges.add(k["clip_range"]) or clipped_loss(*a, **k)
+    )
+    simulation = simulated("ppo", workers, 0, total_envs=2, native=False, **given)
+    source, snapshot = simulation.sources[0], simulation.learner.snapshot()
+    first, second = source.compute(snapshot), source.compute(snapshot)
+    assert (first.experience.steps, *ranges) == approx((steps, clip_range))
+    assert second.share == (None if "envs" in given else steps / 64)
+
+
+def test_ppos_rollouts_follow_the_workers_as_they_come_and_go():
+    simulation = simulated("ppo", 1, 0, total_envs=2, native=False)
+    source, snapshot, lengths = simulation.sources[0], simulation.learner.snapshot(), []
+    for workers in (2, 8, 2):
+        source.share_with(workers)
+        pushes = [source.compute(snapshot) for _ in range(30)]
+        lengths.append([push.experience.steps for push in pushes if push.experience][-1])
+    assert lengths == [64, 32, 64]
 
 
 def test_envs_that_a_user_gives_are_each_workers_own():
