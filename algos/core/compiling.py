@@ -16,7 +16,7 @@ def compiled(*arguments: Any, **options: Any) -> Callable[[Callable[..., Any]], 
     """
 
     def compile_(function: Callable[..., Any]) -> Any:
-        sources = sorted(Path(function.__code__.co_filename).parent.glob("*.py"))
+        sources = sorted(Path(function.__code__.co_filename).parent.glob("[a-z]*.py"))
         function.__qualname__ += f"_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):x}"
         try:
             return njit(arguments, cache=True, **options)(function)

@@ -13,6 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 from rondel.algos.training.messages import WorkerId
 from rondel.algos.training.task import Task
 from rondel.cluster.config.settings import RunSettings
+from rondel.cluster.runtime.ray_queries import allowed_cores
 from rondel.cluster.runtime.session import Session
 
 HEARTBEAT_SECONDS = 0.5
@@ -26,9 +27,10 @@ class ActorSetup(NamedTuple):
 
 
 class Actor:
-    def locate(self) -> tuple[str, str]:
-        """The node's id and address. As the first call, it shows that Ray has placed the actor."""
-        return ray.get_runtime_context().get_node_id(), str(ray.util.get_node_ip_address())
+    def locate(self) -> tuple[str, str, int]:
+        """The node's id, address and cores. As the first call, it shows that Ray placed us."""
+        node_id = ray.get_runtime_context().get_node_id()
+        return node_id, str(ray.util.get_node_ip_address()), allowed_cores()
 
     def _open(self, setup: ActorSetup, worker_id: WorkerId) -> tuple[Task, RunSettings]:
         setup.session.enter()

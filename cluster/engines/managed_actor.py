@@ -8,6 +8,7 @@ import ray
 
 from rondel.algos.training.messages import WorkerId
 from rondel.cluster.actors.base import ActorSetup
+from rondel.cluster.runtime.session import CROWD
 from rondel.cluster.storage.checkpoint import History
 
 from .failures import Failure, FailureLog
@@ -35,6 +36,7 @@ class ManagedActor:
         self.pending: Any = None  # the reference to the call in flight
         self.node_id: str | None = None
         self.node_ip: str | None = None  # known once the actor's process runs
+        self._cores = 1  # of its node
         self.ready = False  # whether `setup` has returned
         self.env_steps = 0
         self.called_at = self.progressed_at = time.monotonic()
@@ -67,7 +69,7 @@ class ManagedActor:
         result = ray.get(reference)
         self.progressed_at = time.monotonic()
         if self.node_ip is None:
-            self.node_id, self.node_ip = result
+            self.node_id, self.node_ip, self._cores = result
             self.pending = self.handle.setup.remote(self._setup, self.worker_id)
         elif not self.ready:
             self.ready = True
@@ -75,9 +77,13 @@ class ManagedActor:
             return result
         return None
 
-    def hung(self, timeout: float) -> bool:
-        """Whether a call has shown no progress for too long. Waiting for room does not count."""
-        allowed = timeout if self.ready else max(timeout, LEAST_SETUP_SECONDS)
+    def hung(self, timeout: float, on_its_node: int) -> bool:
+        """Whether a call has shown no progress for too long. Waiting for room does not count.
+
+        Set-up keeps a core busy, so it gets longer where the actors `on_its_node` crowd the cores.
+        """
+        crowding = max(on_its_node / (CROWD * self._cores), 1)
+        allowed = timeout if self.ready else max(timeout, LEAST_SETUP_SECONDS * crowding)
         busy = self.node_ip is not None and self.pending is not None
         return busy and time.monotonic() - self.progressed_at > allowed
 

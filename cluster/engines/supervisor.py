@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -156,8 +157,10 @@ class Supervisor:
 
     def _replace_hung(self, actors: list[ManagedActor]) -> None:
         timeout = self._settings.worker_timeout
+        on_node = Counter(actor.node_id for actor in (*self._evaluators, *self._workers))
         for actor in actors:
-            if actor.hung(timeout) and not ray.wait([actor.pending], timeout=0)[0]:
+            late = actor.hung(timeout, on_node[actor.node_id])
+            if late and not ray.wait([actor.pending], timeout=0)[0]:
                 hung = Failure(f"is hung or cut off (worker_timeout is {timeout:g} s)")
                 self._replace(actor, hung)
 

@@ -169,6 +169,15 @@ def test_an_env_that_hangs_as_it_is_made_stops_the_run_with_the_cause(run, monke
         run(workers=1, worker_timeout=1, env="probes:Stuck-v0")
 
 
+def test_set_up_gets_longer_on_a_crowded_node(session, monkeypatch):
+    monkeypatch.setattr(managed_actor, "LEAST_SETUP_SECONDS", 0.5)
+    monkeypatch.setattr(managed_actor, "CROWD", 1e-5)
+    with closing(Live(session, workers=1, worker_timeout=0.5, env="probes:Stuck-v0")) as live:
+        (worker,) = live._supervisor._workers
+        while not (worker.node_ip and time.monotonic() > worker.progressed_at + 1.5):
+            assert not [*live._supervisor.poll()] and live.start.history.restarts == 0
+
+
 def test_a_slow_worker_holds_nobody_up_and_is_not_taken_for_hung(session):
     with closing(Live(session, worker_timeout=6, **faulty("slow"))) as live:
         state = live.until(lambda report: report.state["stale"] >= 2).state
