@@ -156,7 +156,9 @@ class DQN(QLearning):
     epsilon_end: Fraction = redefault(QLearning, "epsilon_end", 0.07)
     n_step: Size = setting(5, "Rewards summed before a target bootstraps.")
     replay_size: Count | None = setting(
-        None, "Transitions that each worker keeps. Unset: 100,000, or as many as fit in 1 GiB."
+        None,
+        "Transitions that each worker keeps. Unset: its share of 100,000. With images or envs, "
+        "each keeps 100,000. No worker takes over 1 GiB by default.",
     )
     replay_start: Count | None = setting(
         None, "Transitions that a worker collects before it learns. Unset: its share of 2,000."
@@ -169,14 +171,7 @@ class DQN(QLearning):
     priority_beta: Fraction = setting(0.4, "How fully the loss corrects for prioritised sampling.")
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
-        capacity = self.capacity(agent.spaces)
-        layout = agent.spaces.observations
-        frames = Frames(layout) if layout.images else None
-        replay = (
-            PrioritizedReplay(capacity, agent.rng, self.priority_alpha, self.priority_beta, frames)
-            if self.prioritized
-            else Replay(capacity, agent.rng, frames)
-        )
+        replay = self.replay(agent)
         window, explorer = NStepWindow(self.n_step), EpsilonGreedy(agent.rng, self.epsilon_hold)
         owed = 0.0  # steps to replay; the fraction carries over, which keeps the ratio exact
         began, played = time.monotonic(), 1
@@ -185,15 +180,31 @@ class DQN(QLearning):
             metrics = self.explore(agent, explorer, stretch * self.rollout)
             yield from agent.refresh()
             rollout = agent.take_rollout(self.discount(agent.updates))
+            replay = self.replay(agent, replay)
             replay.add(window.add(rollout))
             first_steps = self.replay_start or FIRST_STEPS / max(agent.workers, 2)
-            missing = max(min(first_steps, capacity) - len(replay), 0)
+            missing = max(min(first_steps, replay.capacity) - len(replay), 0)
             played += (steps := int(rollout.real.sum()))
             metrics["time/replay_filled_in"] = missing * (time.monotonic() - began) / played
             owed += 0 if missing else self.replay_ratio * steps
             count, owed = int(owed), owed % 1
             gradient = self.replay_gradient(agent, replay, count) if count else Gradient(None, {})
             yield Gradient(gradient.vector, gradient.metrics | metrics, stretch)
+
+    def replay(self, agent: Agent, old: Replay | None = None) -> Replay:
+        """`old` if it still has the right size, or else a buffer with its latest transitions."""
+        capacity, layout = self.capacity(agent.spaces, agent.workers), agent.spaces.observations
+        if old is not None and old.capacity == capacity:
+            return old
+        frames = Frames(layout) if layout.images else None
+        replay = (
+            PrioritizedReplay(capacity, agent.rng, self.priority_alpha, self.priority_beta, frames)
+            if self.prioritized
+            else Replay(capacity, agent.rng, frames)
+        )
+        if old:
+            replay.add(old.held())
+        return replay
 
     def stretch(self, agent: Agent) -> int:
         """How many rollouts go into the next gradient.
@@ -224,9 +235,11 @@ class DQN(QLearning):
         steps = min(max(20 * pairs, cls.epsilon_steps), 200_000)
         return {"epsilon_steps": steps, "lr_decay_updates": 800, "average_share": 0.2}
 
-    def capacity(self, spaces: Spaces) -> int:
-        return self.replay_size or default_capacity(spaces.observations)
+    def capacity(self, spaces: Spaces, workers: int) -> int:
+        """Workers share a total, or else the more they are, the older the play that they replay."""
+        sharing = 1 if self.envs or spaces.observations.images else max(workers, 1)
+        return self.replay_size or default_capacity(spaces.observations, sharing)
 
     def check(self, spaces: Spaces, workers: int) -> None:
         super().check(spaces, workers)
-        check_memory(self.capacity(spaces), spaces.observations, workers)
+        check_memory(self.capacity(spaces, workers), spaces.observations, workers)

@@ -15,10 +15,10 @@ DEFAULT_TRANSITIONS, DEFAULT_BYTES = 100_000, 2**30
 RECENT_FRAMES = 8192
 
 
-def default_capacity(layout: Observations) -> int:
-    """It fits even if what looks like a stack of frames is not one."""
+def default_capacity(layout: Observations, workers: int) -> int:
+    """One worker's share. It fits even if what looks like a stack of frames is not one."""
     most = max(_transition_bytes(layout), layout.row_bytes)
-    return min(DEFAULT_TRANSITIONS, max(DEFAULT_BYTES // most, 1))
+    return min(-(-DEFAULT_TRANSITIONS // workers), max(DEFAULT_BYTES // most, 1))
 
 
 def check_memory(capacity: int, layout: Observations, workers: int) -> None:
@@ -115,15 +115,22 @@ class Replay:
         self._added += count
         return places
 
+    def held(self) -> Transitions:
+        """All of its transitions, oldest first."""
+        return self._at(np.arange(self._added - len(self), self._added) % self.capacity)
+
     def sample(self, count: int) -> tuple[Transitions, np.ndarray, np.ndarray]:
         """Transitions, their places, and their weights in the loss."""
         places, weights = self._draw(count)
+        return self._at(places), places, weights
+
+    def _at(self, places: np.ndarray) -> Transitions:
         batch = Transitions(*(part.take(places, axis=0) for part in self._storage))
         if frames := self._frames:
             batch = batch._replace(
                 rows=frames.join(batch.rows), successors=frames.join(batch.successors)
             )
-        return batch, places, weights
+        return batch
 
     def _draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         return self._rng.integers(len(self), size=count), np.full(count, 1 / count)

@@ -42,3 +42,37 @@ def test_replay_ratio_is_exact_and_images_stay_bytes(monkeypatch):
     run_to(Simulation(task_for("dqn", env_kwargs={"view": "image"}, **settings), 1), 120)
     assert sum(len(places) for _, places, _ in batches) == 30
     assert batches[0][0].rows.dtype == np.uint8
+
+
+@pytest.mark.parametrize(
+    ("given", "each"),
+    [
+        ({}, 3125),
+        ({"replay_size": 5000}, 5000),
+        ({"envs": 1}, 100_000),
+        ({"env_kwargs": {"view": "image"}}, None),
+    ],
+)
+def test_32_workers_share_the_replay_unless_told_otherwise_or_it_holds_images(given, each):
+    task = task_for("dqn", **given)
+    alone, shared = (task.algorithm.capacity(task.spaces, workers) for workers in (1, 32))
+    assert shared == (each or alone)
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_a_replay_keeps_its_latest_transitions_as_workers_join_and_leave(prioritized):
+    task = task_for("dqn", prioritized=prioritized)
+    (source,) = Simulation(task, 1).sources
+    source.share_with(20_000)
+    replay = task.algorithm.replay(source.agent)
+    for bounds in (0, 4), (4, 7):
+        replay.add(numbered(*bounds))
+    for workers, capacity, kept in (
+        (20_000, 5, [2, 3, 4, 5, 6]),
+        (50_000, 2, [5, 6]),
+        (2, 50_000, [5, 6]),
+    ):
+        source.share_with(workers)
+        replay = task.algorithm.replay(source.agent, replay)
+        assert (replay.capacity, replay.held().rewards.tolist()) == (capacity, kept)
+        assert set(replay.sample(200)[0].rewards) == set(kept)
