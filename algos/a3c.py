@@ -79,6 +79,14 @@ class A3C(Algorithm):
     """Advantage actor-critic: one gradient from each fresh rollout."""
 
     initial_noise_norm: ClassVar[float] = 1.2  # limits the default `initial_std`, over all entries
+    # The same batch, of longer rollouts, leans less on a value network that lags behind the policy.
+    discrete_defaults: ClassVar[dict[str, Any]] = {
+        "total_envs": 16,
+        "rollout": 32,
+        "gae_lambda": 0.98,
+        "lr": 2.5e-3,
+        "lr_decay_updates": 2000,
+    }
 
     gamma: Fraction = redefault(Algorithm, "gamma", 0.995)
     activation: Activation = redefault(Algorithm, "activation", "tanh")
@@ -221,15 +229,13 @@ class A3C(Algorithm):
 
     @classmethod
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
-        values: dict[str, Any] = {
-            "lr": 4e-3,
-            "lr_decay_updates": 1000,
-            "normalize_observations": "standardize",
-        }
+        values: dict[str, Any] = {"normalize_observations": "standardize"}
         if reals := spaces.actions.reals:
             values["initial_std"] = min(cls.initial_noise_norm / reals.size**0.5, cls.initial_std)
             # As the noise shrinks, a step of one size changes the policy more, and can ruin it.
-            values |= {"lr_decay_updates": 300, "average_share": 0.25}
+            values |= {"lr": 4e-3, "lr_decay_updates": 300, "average_share": 0.25}
+        elif not spaces.observations.images:
+            values |= cls.discrete_defaults
         if spaces.observations.images:  # a second convolutional network would double the cost
             values |= {"value_hidden": (), "hidden": (256,), "activation": "relu"}
             values |= {

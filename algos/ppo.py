@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -73,6 +73,7 @@ class PPO(A3C):
     """A3C with a clipped objective, which lets it learn from each rollout many times."""
 
     initial_noise_norm = 1.6  # the clip keeps it steady under more noise than A3C bears
+    discrete_defaults: ClassVar[dict[str, Any]] = {}
 
     rollout: Size = redefault(A3C, "rollout", 64)
     epochs: Size = setting(6, "Passes over each rollout.")

@@ -1,6 +1,7 @@
 # Whitening is what brings out the ball's direction.
 a3c:
   total_envs: 512
+  rollout: 16
   stagger: 200
   anneal_updates: 3000
   greedy_share: 0.5

@@ -120,13 +120,15 @@ class Config:
         if self.given is None:
             return self
         defaults = self.algorithm.defaults(spaces)
-        if "envs" in self.given or "total_envs" in self.given:  # the two say the same thing
-            defaults = {k: v for k, v in defaults.items() if k not in ("envs", "total_envs")}
+        if "total_envs" in self.given:  # which `envs` would override
+            defaults = {k: v for k, v in defaults.items() if k != "envs"}
         if self.run.atari:
             defaults = defaults | {"clip_rewards": True}
         if "rollout" in self.given or ("envs" in defaults and "rollout" in defaults):
             defaults = defaults | {"stretch_rollout": False}
         unset = {k: v for k, v in defaults.items() if k not in self.given}
+        if "envs" in self.given:  # a default `total_envs` would unset it
+            unset["envs"] = self.algorithm.envs
         return replace(self.with_settings(unset), given=self.given)
 
     def _held_out(self, spaces: Spaces) -> Environment | None:

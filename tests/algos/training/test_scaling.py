@@ -27,7 +27,8 @@ def test_the_updates_for_each_step_do_not_depend_on_the_workers(algorithm, steps
 
 def test_beyond_one_env_each_the_batch_grows_and_the_rate_with_it():
     """Each of 128 gradients has 1/16 of the usual batch, and an update takes 32 of them."""
-    learner = simulated("a3c", 128, 128 * 16, lr=0.01, lr_decay_updates=0, native=False).learner
+    settings = {"total_envs": 32, "rollout": 16, "lr": 0.01, "lr_decay_updates": 0}
+    learner = simulated("a3c", 128, 128 * 16, native=False, **settings).learner
     assert (learner.counters.updates, learner.counters.batches) == approx((4, 8), rel=0.03)
     assert learner.metrics.means()["train/learning_rate"] == approx(0.01 * 2**0.5, rel=0.02)
 
@@ -70,14 +71,14 @@ def test_ppos_rollouts_follow_the_workers_as_they_come_and_go():
 
 
 def test_envs_that_a_user_gives_are_each_workers_own():
-    simulation = simulated("a3c", 8, 8 * 4 * 16, envs=4, native=False)
+    simulation = simulated("a3c", 8, 8 * 4 * 32, envs=4, native=False)
     assert [source.batch.size for source in simulation.sources] == [4] * 8
     assert simulation.learner.counters.updates == 2
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "a3c", "dqn", "nstep-q"])
 def test_a_worker_takes_its_new_share_as_others_come_and_go(algorithm):
-    simulation = simulated(algorithm, 1, 2000)
+    simulation = simulated(algorithm, 1, 2000, total_envs=32)
     (source,), counters = simulation.sources, simulation.learner.counters
     for workers, envs in ((8, 4), (7, 4), (1, 16)):
         source.share_with(workers)
@@ -174,3 +175,20 @@ def test_a_large_batch_counts_as_several_updates_in_schedules():
     snapshot, (source, *_) = simulation.learner.snapshot(), simulation.sources
     source.load(snapshot)
     assert snapshot.version == snapshot.target_version == 4 and source.agent.updates == 16
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "env", "given", "envs", "rollout"),
+    [
+        ("a3c", "CartPole-v1", {}, 8, 32),
+        ("a3c", "CartPole-v1", {"envs": 2}, 2, 128),
+        ("a3c", "CartPole-v1", {"total_envs": 32}, 16, 32),
+        ("a3c", "Pendulum-v1", {}, 16, 16),
+        ("ppo", "CartPole-v1", {}, 16, 64),
+    ],
+)
+def test_with_discrete_actions_a3c_has_fewer_envs_and_longer_rollouts(
+    algorithm, env, given, envs, rollout
+):
+    settings = task_for(algorithm, env, **given).algorithm.for_workers(2)
+    assert (settings.envs_per_worker(2), settings.rollout) == (envs, rollout)
