@@ -26,8 +26,9 @@ def settings_page():
         "",
         "Each is a YAML key, a keyword of `rondel.train`, and with hyphens a flag. `--no-NAME`",
         "turns a switch off, and `none` unsets a value. These are the defaults for an env with",
-        "vector observations. Some differ for images, and files in `algos/tuned/` change some for",
-        "the game, Atari and MountainCar. A run's `config.yaml` shows what it used.",
+        "vector observations and discrete actions. Some differ for images or `Box` actions, and",
+        "files in `algos/tuned/` change some for the game, Atari and MountainCar.",
+        "A run's `config.yaml` shows what it used.",
     ]
     for title, settings in setting_groups().items():
         lines += ["", f"## Of {title}", "", "| setting | default | meaning |", "|---|---|---|"]

@@ -1,7 +1,7 @@
 """Submits PPO on an Acrobot that waits to the test hosts, with 2 workers and with 32.
 
-All hosts share this machine's cores, and starting 32 workers keeps those busy for minutes. So they
-get a long timeout and few evaluators, and speed is measured once all have started.
+All hosts share this machine's cores, and starting 32 workers keeps those busy for minutes. So times
+run from the first steps, and speed is measured once all have started.
 """
 
 import os
@@ -17,12 +17,11 @@ from tests.support import rondel, summary
 
 ENV = ["--env", "rondel.scripts.benchmarks.envs:Waiting()", "--seed", 100]
 ENV += ["--env-kwargs", "{name: Acrobot-v1, milliseconds: 20}"]
-PATIENCE = ["--worker-timeout", 600, "--eval-episodes", 2]
 LEAST_GAIN, LAST_SHARE = 10, 0.25
 
 
 def submit(network, workers, steps):
-    job = ["train", "ppo", *ENV, *PATIENCE, "--workers", workers, "--steps", steps]
+    job = ["train", "ppo", *ENV, "--workers", workers, "--steps", steps]
     options = ["--address", hosts.DASHBOARD, "--out", out := f"workers-{workers}"]
     rondel("submit", *options, "--", *job, timeout=900, **network.on_laptop())
     return out
@@ -34,17 +33,23 @@ def late_speed(progress):
     return np.polyfit(progress[SECONDS][first][late], counts[late], 1)[0]
 
 
+def seconds_to_goal(progress):
+    reached = trained_to(TRAINING_GOALS["acrobot"], progress)
+    assert reached, "the goal was not reached"
+    return reached[0] - progress[SECONDS][progress[STEPS] > 0][0]
+
+
 def main():
     assert not hosts.unavailable(), hosts.unavailable()
     os.chdir(tempfile.mkdtemp(prefix="rondel-drill-"))
     with hosts.Network(cpus=16) as network:
-        few, many = submit(network, 2, 4000), submit(network, 32, 60_000)
-    table = locations.load(many).tables[PROGRESS]
-    slow, fast = summary(few)["steps_per_second"], late_speed(table)
-    reached = trained_to(TRAINING_GOALS["acrobot"], table)
+        runs = submit(network, 2, 45_000), submit(network, 32, 70_000)
+    tables = [locations.load(run).tables[PROGRESS] for run in runs]
+    slow, fast = summary(runs[0])["steps_per_second"], late_speed(tables[1])
     print(f"steps/s: {slow:.0f} with 2 workers, {fast:.0f} with 32; {fast / slow:.1f} times")
-    assert reached and fast > LEAST_GAIN * slow
-    print(f"32 workers reached the goal after {reached[1]:,.0f} steps")
+    late, soon = map(seconds_to_goal, tables)
+    print(f"s to the goal: {late:.0f} with 2 workers, {soon:.0f} with 32; {late / soon:.1f} times")
+    assert fast > LEAST_GAIN * slow and summary(runs[1])["restarts"] == 0
 
 
 if __name__ == "__main__":
