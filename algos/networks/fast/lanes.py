@@ -97,12 +97,15 @@ def add_scaled(_typing: Any, total: Any, factor: Any, values: Any) -> Any:
 
 @intrinsic
 def dot(_typing: Any, left: Any, right: Any) -> Any:
+    """Adds up by halves. Left to choose the order, LLVM picks another for code from the cache."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        real, any_order = _VECTOR.element, ["reassoc", "contract", "nsz"]
-        kind, name = ir.FunctionType(real, [real, _VECTOR]), f"llvm.vector.reduce.fadd.v{LANES}f32"
-        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
-        products = builder.fmul(*arguments, flags=any_order)
-        return builder.call(add_up, [real(0), products], fastmath=any_order)
+        terms = builder.fmul(*arguments)
+        while half := terms.type.count // 2:
+            places = ir.VectorType(ir.IntType(32), half)
+            halves = (places([*range(start, start + half)]) for start in (0, half))
+            terms = builder.fadd(*(builder.shuffle_vector(terms, terms, part) for part in halves))
+        return builder.extract_element(terms, ir.IntType(32)(0))
 
     return types.float32(left, right), emit
 
