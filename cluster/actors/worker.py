@@ -11,6 +11,7 @@ import numpy as np
 from rondel.algos.training.gradient_source import GradientSource
 from rondel.algos.training.messages import WorkerId
 from rondel.algos.training.task import prepare_process
+from rondel.cluster.runtime.session import PLAYING_MODULES
 
 from .base import Actor, ActorSetup, gc_frozen
 from .errors import reports_errors
@@ -24,7 +25,8 @@ class Worker(Actor):
     def setup(self, setup: ActorSetup, worker_id: WorkerId) -> None:
         with gc_frozen():
             task, settings = self._open(setup, worker_id)
-            importlib.import_module("torch")  # here, since set-up has a longer timeout than `run`
+            for module in "torch", *PLAYING_MODULES:  # set-up has a longer timeout than `run`
+                importlib.import_module(module)
             prepare_process(task, worker_id.instance)
             self._source = GradientSource(task, worker_id, settings.workers or 1)
         self._started = False

@@ -80,12 +80,16 @@ class ManagedActor:
     def hung(self, timeout: float, on_its_node: int) -> bool:
         """Whether a call has shown no progress for too long. Waiting for room does not count.
 
-        Set-up keeps a core busy, so it gets longer where the actors `on_its_node` crowd the cores.
+        Set-up and a worker's first steps keep a core busy, so they get longer where the actors
+        `on_its_node` crowd the cores.
         """
         crowding = max(on_its_node / (CROWD * self._cores), 1)
-        allowed = timeout if self.ready else max(timeout, LEAST_SETUP_SECONDS * crowding)
+        if not self.ready:
+            timeout = max(timeout, LEAST_SETUP_SECONDS * crowding)
+        elif self._slot >= 0 and not self.env_steps:
+            timeout *= crowding
         busy = self.node_ip is not None and self.pending is not None
-        return busy and time.monotonic() - self.progressed_at > allowed
+        return busy and time.monotonic() - self.progressed_at > timeout
 
     def fail(self, failure: Failure, least_steps: int) -> None:
         """End the actor and log why. Raises `RondelError` after too many early failures.

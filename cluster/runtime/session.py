@@ -19,13 +19,16 @@ from .private_ray import PRIVATE_ENVIRON, import_for_loopback, private_ray
 from .ray_queries import allowed_cores, internals_are_tested, is_connected_to
 from .shipping import stage
 
+PLAYING_MODULES = (  # which compile as they are imported
+    "rondel.algos.rollout.episodes",
+    "rondel.algos.rollout.scan",
+    "rondel.algos.env_io.sampling",
+)
 ACTOR_MODULES = (
     "rondel.cluster.actors.worker",
     "rondel.cluster.actors.evaluator",
     "rondel.algos.training.adam",
-    "rondel.algos.rollout.episodes",
-    "rondel.algos.rollout.scan",
-    "rondel.algos.env_io.sampling",
+    *PLAYING_MODULES,
     # Ray imports these as each actor starts.
     "ray._common.pydantic_compat",
     "ray._common.usage.usage_lib",
