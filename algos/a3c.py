@@ -18,7 +18,7 @@ from .env_io.spaces import Spaces
 from .networks.architecture import Activation, Architecture, Tower, split_first
 from .networks.model import Gradient
 from .rollout.agent import Agent, Player
-from .rollout.exploration import PolicySampler
+from .rollout.exploration import PolicySampler, novelty_gains
 from .rollout.returns import Rollout, flat, lambda_returns
 
 if TYPE_CHECKING:
@@ -134,8 +134,11 @@ class A3C(Algorithm):
     )
     noise_hold: Hold = setting(
         4.0,
-        "While all rewards are alike and no episode terminates, half of the envs hold their "
-        "exploration noise for this many steps on average, which carries further.",
+        "Until the run has found rewards to learn from, half of the envs hold their exploration "
+        "noise for this many steps on average, which carries further.",
+    )
+    novelty_weight: Weight = setting(
+        1.0, "Until then, how strongly actions that lead to unusual observations are preferred."
     )
     random_action_updates: Whole = setting(
         0, "Act uniformly at random with chance exp(-2.3 updates / this). 0 turns it off."
@@ -149,7 +152,9 @@ class A3C(Algorithm):
             )
             values, weights = self.read(flat(rollout.outputs))[0], rollout.weights()
             returns = self.returns(agent, rollout, values)
-            advantages = self.advantages(returns, values, weights, agent)
+            advantages = self.advantages(
+                returns + self.bonus(agent, rollout), values, weights, agent
+            )
             advantages *= sampler.weights
             loss = partial(
                 actor_critic_loss,
@@ -195,6 +200,12 @@ class A3C(Algorithm):
         rewards = agent.scaling.rewards(rollout.rewards, rollout.discounts)
         lambda_ = self.annealed_decay(self.gae_lambda_start, self.gae_lambda, agent.updates)
         return lambda_returns(rewards, rollout.discounts, next_values, cuts, lambda_).ravel()
+
+    def bonus(self, agent: Agent, rollout: Rollout) -> np.ndarray | float:
+        """For the advantages of the latest rollout, if those would otherwise be mere noise."""
+        if not (self.novelty_weight and agent.without_signal):
+            return 0.0
+        return self.novelty_weight * novelty_gains(agent, rollout)
 
     def advantages(
         self,

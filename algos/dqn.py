@@ -171,7 +171,7 @@ class DQN(QLearning):
     priority_beta: Fraction = setting(0.4, "How fully the loss corrects for prioritised sampling.")
 
     def gradients(self, agent: Agent) -> Iterator[Gradient]:
-        replay = self.replay(agent)
+        replay, sharing = self.replay(agent), agent.workers
         window, explorer = NStepWindow(self.n_step), EpsilonGreedy(agent.rng, self.epsilon_hold)
         owed = 0.0  # steps to replay; the fraction carries over, which keeps the ratio exact
         began, played = time.monotonic(), 1
@@ -180,7 +180,8 @@ class DQN(QLearning):
             metrics = self.explore(agent, explorer, stretch * self.rollout)
             yield from agent.refresh()
             rollout = agent.take_rollout(self.discount(agent.updates))
-            replay = self.replay(agent, replay)
+            if agent.workers != sharing:
+                replay, sharing = self.replay(agent, replay), agent.workers
             replay.add(window.add(rollout))
             first_steps = self.replay_start or FIRST_STEPS / max(agent.workers, 2)
             missing = max(min(first_steps, replay.capacity) - len(replay), 0)

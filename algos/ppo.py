@@ -139,7 +139,8 @@ class PPO(A3C):
             agent.model.predict(rollout.observed()) if fresh else flat(rollout.outputs)
         )[0]
         returns = self.returns(agent, rollout, values)
-        advantages = self.advantages(returns, values, rollout.weights(), agent) * played_by.weights
+        sought = returns + self.bonus(agent, rollout)
+        advantages = self.advantages(sought, values, rollout.weights(), agent) * played_by.weights
         metrics = {
             "train/explained_variance": explained_variance(values[real], returns[real]),
             "rollout/exploration_rate": played_by.uniform,

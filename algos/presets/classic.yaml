@@ -14,6 +14,7 @@ a3c:
   normalize_observations: whiten
   advantage_floor: 0.05
   noise_hold: 1
+  novelty_weight: 0
   advantage_envs: 1
   gamma: 0.95
   gae_lambda: 1.0

@@ -12,7 +12,7 @@ from rondel.algos.networks.normalizer import Scaling
 
 from .returns import Rollout
 
-ENOUGH_SIGNAL = 10  # rollouts
+ENOUGH_SIGNALS = 32
 
 Player = Callable[[np.ndarray], np.ndarray]  # from the network's outputs to rows of actions
 
@@ -32,8 +32,10 @@ class Agent:
     pooled: np.ndarray | None = None  # from the learner, for `pool`
     to_pool: tuple[np.ndarray, float] | None = None  # and for the learner
     env_seconds = 0.0  # spent in the envs since the learner was last told
-    # Whether the latest rollout, like nearly all before, had equal rewards and no termination.
-    without_signal = False
+    # A signal is a rollout in which the reward changed, or an episode terminated. The first count
+    # is the whole run's, so that a new worker does not explore with a policy that never fails.
+    signals = unreported_signals = 0
+    without_signal = False  # whether the latest rollout was none, in a run that has had few
 
     def __init__(self, envs: Batch, model: Model, rng: np.random.Generator, slot: int) -> None:
         self.envs, self.model, self.rng, self.slot = envs, model, rng, slot
@@ -42,7 +44,7 @@ class Agent:
         self.episode_infos: list[dict[str, float]] = []  # likewise
         self.next_envs: Callable[[], Batch] | None = None  # makes envs to use after this rollout
         self._state = model.initial_state(envs.size)
-        self._rollouts_with_signal = 0
+        self._last_reward = np.empty(0)
         self._steps: list[tuple[Any, ...]] = []
 
     @property
@@ -113,8 +115,12 @@ class Agent:
             self.envs.close()
             self.envs, self.next_envs = self.next_envs(), None
             self._state = self.model.initial_state(self.envs.size)
-        if self._rollouts_with_signal < ENOUGH_SIGNAL:
-            paid = rewards[real]
-            self.without_signal = not (terminated.any() or (paid != paid[:1]).any())
-            self._rollouts_with_signal += not self.without_signal
+        self.without_signal = self.signals < ENOUGH_SIGNALS and not self._count_signal(rollout)
         return rollout
+
+    def _count_signal(self, rollout: Rollout) -> bool:
+        paid = np.append(self._last_reward, rollout.rewards[rollout.real])
+        self._last_reward = paid[-1:]
+        signal = bool((rollout.ended & (rollout.discounts == 0)).any() or np.diff(paid).any())
+        self.unreported_signals += signal
+        return signal

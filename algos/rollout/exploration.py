@@ -1,10 +1,14 @@
-"""Ways to turn a network's action scores into exploring actions."""
+"""Ways to explore: actions that differ from the likeliest, and a pull toward unusual states."""
 
 import numpy as np
 
 from rondel.algos.env_io.actions import Actions, sampling
 
+from .agent import Agent
+from .returns import Rollout, flat, lambda_returns
+
 GOLDEN = (5**0.5 - 1) / 2
+NOVELTY_LAMBDA = 0.9
 
 
 class PolicySampler:
@@ -57,6 +61,24 @@ class EpsilonGreedy:
             self._held = np.full(len(scores), -1)
         scores, draws = scores.astype(np.float32, copy=False), self._rng.random(len(scores))
         return sampling().epsilon_greedy(scores, draws, self.epsilon, self._hold, self._held)
+
+
+def novelty_gains(agent: Agent, rollout: Rollout) -> np.ndarray:
+    """How much more unusual the observations became in the ten or so steps after each [T * N].
+
+    Novelty is the root mean square of an observation's normalised numbers. Its gain is worked out
+    as an advantage is, with novelty for the value and no rewards, so nothing has to be learned.
+    """
+    layout, shape = agent.spaces.observations, rollout.real.shape
+
+    def novelty(rows: np.ndarray) -> np.ndarray:
+        numbers = agent.scaling.apply(layout.vectors(flat(rows)))[:, : layout.measured]
+        return np.sqrt(np.vecdot(numbers, numbers) / max(layout.measured, 1)).reshape(shape)
+
+    ahead = lambda_returns(
+        np.zeros(shape), np.ones(shape), novelty(rollout.successors), rollout.cuts(), NOVELTY_LAMBDA
+    )
+    return (ahead - novelty(rollout.rows)).ravel()
 
 
 def spread_over_workers(highest: float, ratio: float, slot: int) -> float:

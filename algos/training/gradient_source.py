@@ -99,6 +99,7 @@ class GradientSource:
         agent, self.snapshot = self.agent, snapshot
         agent.updates, agent.env_steps = round(snapshot.batches), snapshot.env_steps
         agent.pooled, agent.overlap = snapshot.pooled, snapshot.overlap
+        agent.signals = snapshot.signals
         agent.model.load(snapshot.weights, snapshot.scaling)
         if snapshot.target is not None:
             agent.target.load(snapshot.target, snapshot.scaling)
@@ -131,8 +132,9 @@ class GradientSource:
         spent = self.agent.env_seconds, self._busy_seconds - self.agent.env_seconds
         self.agent.env_seconds = self._busy_seconds = 0.0
         infos, self.agent.episode_infos = self.agent.episode_infos, []
-        steps = int(statistics.rewards.size)
-        return Experience(steps, self._reported - before, statistics, episodes, *spent, infos)
+        signals, self.agent.unreported_signals = self.agent.unreported_signals, 0
+        steps, seconds = int(statistics.rewards.size), self._reported - before
+        return Experience(steps, seconds, statistics, episodes, *spent, infos, signals)
 
     def _measure(self, rollout: Rollout, episodes: list[tuple[float, int]]) -> Statistics:
         if (envs := rollout.real.shape[1]) != self._episodes.envs:

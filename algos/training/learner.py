@@ -43,6 +43,7 @@ class Counters:
     repeated: int = 0
     target_version: int = 0
     scaled_at: int = 0  # env steps behind the current scaling
+    signals: int = 0  # see `Agent.signals`
 
 
 class Learner:
@@ -81,6 +82,7 @@ class Learner:
             self._pooled,
             counters.batches,
             self._overlap,
+            counters.signals,
         )
 
     def receive(self, push: Push, workers: int) -> None:
@@ -209,6 +211,7 @@ class Learner:
         They count even if their gradient overflowed, because only their scaling can cure that.
         """
         self.counters.env_steps += experience.steps
+        self.counters.signals += experience.signals
         with np.errstate(over="ignore", invalid="ignore"):
             merged = self.statistics.merge(experience.statistics)
             if finite := math.isfinite(merged.rewards.scatter.sum() + merged.rewards.mean[2] ** 2):

@@ -31,6 +31,7 @@ class Snapshot(NamedTuple):
     pooled: np.ndarray | None = None  # see `Agent.pool`
     batches: float = 0  # and `Agent.updates`
     overlap: float = 1
+    signals: int = 0
 
 
 class Experience(NamedTuple):
@@ -43,6 +44,7 @@ class Experience(NamedTuple):
     env_seconds: float = 0.0  # the part of `seconds` that was spent in the envs
     gradient_seconds: float = 0.0  # and the part spent on acting and on gradients
     infos: Sequence[dict[str, float]] = ()  # the user's metrics, for episodes that ended with any
+    signals: int = 0  # see `Agent.signals`
 
 
 class Push(NamedTuple):

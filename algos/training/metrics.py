@@ -27,7 +27,7 @@ class Metrics:
         self.add_metrics(push.gradient.metrics)
         if not push.experience:
             return
-        steps, seconds, _, episodes, in_envs, on_gradients, infos = push.experience
+        steps, seconds, _, episodes, in_envs, on_gradients, infos, _ = push.experience
         spent = {
             "cluster/env_share": in_envs,
             "cluster/gradient_share": on_gradients,

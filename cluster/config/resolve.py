@@ -120,16 +120,12 @@ class Config:
         if self.given is None:
             return self
         defaults = self.algorithm.defaults(spaces)
-        if "total_envs" in self.given:  # which `envs` would override
-            defaults = {k: v for k, v in defaults.items() if k != "envs"}
         if self.run.atari:
             defaults = defaults | {"clip_rewards": True}
-        if "rollout" in self.given or ("envs" in defaults and "rollout" in defaults):
-            defaults = defaults | {"stretch_rollout": False}
-        unset = {k: v for k, v in defaults.items() if k not in self.given}
-        if "envs" in self.given:  # a default `total_envs` would unset it
-            unset["envs"] = self.algorithm.envs
-        return replace(self.with_settings(unset), given=self.given)
+        values = _overlaid(defaults, {k: v for k, v in self._settings().items() if k in self.given})
+        if "rollout" in self.given or (values.get("envs") and {"envs", "rollout"} <= {*defaults}):
+            values = {"stretch_rollout": False} | values
+        return replace(self.with_settings(values), given=self.given, tuned=self.tuned)
 
     def _held_out(self, spaces: Spaces) -> Environment | None:
         if not self.run.eval_env_kwargs:

@@ -27,7 +27,7 @@ class WorkerPool:
         self._setup, self._history = setup, history
         self._workers: list[ManagedActor] = []
         self._scanned_at, self._had_worker_at = -SCAN_SECONDS, time.monotonic()
-        self._warning: str | None = None
+        self._warned = False  # since workers last had room
         for _ in range(self._size):
             self._add_slot()
         self.fill()
@@ -72,6 +72,6 @@ class WorkerPool:
                 f"{waiting} of {len([*self])} workers wait for room in the cluster, "
                 "and will start when there is some"
             )
-        if warning and warning != self._warning:
+        if warning and not self._warned:
             log.warning(warning)
-        self._warning = warning
+        self._warned = warning is not None

@@ -62,7 +62,7 @@ def with_shape_of_source(config: Config) -> Config:
 
 
 def initial_state(location: str, task: Task) -> State:
-    """That of a learner with the source's best weights and normalisation, and nothing else."""
+    """That of a learner with the source's best weights, normalisation and count of signals."""
     source = _load(location)
     problem = f"the env's spaces are not those that {location} learned in"
     check_same_spaces(Spaces.described(source.spaces), task.spaces, problem, to_learn=True)
@@ -72,7 +72,7 @@ def initial_state(location: str, task: Task) -> State:
         Learner(task.learner_spec(), snapshot.weights),
         statistics_of(source.state | source.best),
     )
-    learner.scaling = snapshot.scaling
+    learner.scaling, learner.counters.signals = snapshot.scaling, source.state["signals"]
     learner.statistics = known._replace(
         observations=_discounted(known.observations), rewards=_discounted(known.rewards)
     )

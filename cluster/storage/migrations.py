@@ -88,6 +88,7 @@ def _settings_from_2(settings: Values) -> None:
             "initial_std": 1,
             "bound_weight": 0,
             "noise_hold": 1,
+            "novelty_weight": 0,
             "advantage_envs": 1,
             "memory": "none",
             "memory_size": 64,
@@ -100,7 +101,7 @@ def _settings_from_2(settings: Values) -> None:
 
 
 def _data_from_2(stored: Stored) -> None:
-    stored.state["batches"] = stored.state["updates"]
+    stored.state["batches"] = stored.state["signals"] = stored.state["updates"]
     stored.history["instances"] = stored.history.pop("lives")
     stored.history["warmup_seconds"] = stored.history.pop("lead_seconds", 0.0)
     if stored.config["algorithm"] == "a3c":  # it never used its target network

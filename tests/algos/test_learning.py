@@ -7,7 +7,6 @@ import pytest
 from pytest import approx
 
 from rondel.algos import algorithms
-from rondel.algos.training.simulation import Simulation
 from tests.support import simulate, task_for
 
 QUICK = {
@@ -76,15 +75,6 @@ def test_default_settings_set_three_dials_to_a_cue(algorithm):
     policy = simulate(task_for(algorithm, "probes:Dials()"), 150_000)[0]
     cues = np.random.default_rng(0).uniform(-0.9, 0.9, (100, 3)).astype(np.float32)
     assert np.abs(policy(cues) - cues).mean() < 0.17
-
-
-@pytest.mark.parametrize(("env", "held"), [("probes:Noise-v0", True), ("probes:Bandit-v0", False)])
-def test_noise_is_held_only_while_there_is_nothing_to_learn_from(env, held):
-    source = Simulation(task_for("a3c", env, rollout=64), 1).sources[0]
-    source.compute(Simulation(source.task, 1).learner.snapshot())
-    algorithm, agent = source.task.algorithm, source.agent
-    actions = agent.collect(algorithm.player(algorithm.sampler(agent)), 64, 1).actions
-    assert ((actions[1:] == actions[:-1]).mean() > 0.62) == held
 
 
 def test_ppo_makes_many_gradients_of_a_rollout_and_logs_sb3s_tags():

@@ -237,3 +237,19 @@ class Dials(gymnasium.Env):
     def _next_cue(self):
         self._cue = self.np_random.uniform(-1, 1, 3).astype(np.float32)
         return self._cue
+
+
+class Desert(gymnasium.Env):
+    """Pays only at 40 paces from the start, either way. A random walk of 60 never gets there."""
+
+    observation_space = Box(-40, 40, (1,))
+    action_space = Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self._place = self._time = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self._place, self._time = self._place + 2 * action - 1, self._time + 1
+        there = bool(abs(self._place) == 40)
+        return np.float32([self._place]), float(there), there, self._time == 60, {}
