@@ -15,8 +15,9 @@ import pytest
 import ray
 
 from rondel import RondelError, evaluate, load_policy
+from rondel.algos.dqn import DQN
 from rondel.cluster.config.resolve import resolve
-from rondel.cluster.engines import managed_actor, managed_server
+from rondel.cluster.engines import managed_actor, managed_server, worker_pool
 from rondel.cluster.engines.supervisor import Supervisor
 from rondel.cluster.evaluation import schedule
 from rondel.cluster.reports import Report
@@ -178,6 +179,25 @@ def test_set_up_gets_longer_on_a_crowded_node(session, monkeypatch):
             assert not [*live._supervisor.poll()] and live.start.history.restarts == 0
 
 
+def test_first_steps_get_longer_on_a_crowded_node_and_later_ones_do_not(session, monkeypatch):
+    monkeypatch.setattr(managed_actor, "CROWD", 1e-5)
+    settings = {"workers": 1, "rollout": 64, "worker_timeout": 3} | faulty("hang")
+    with closing(Live(session, **settings)) as live:
+        (worker,) = live._supervisor._workers
+        live.until(lambda _: worker.ready and time.monotonic() > worker.progressed_at + 4)
+        assert live.start.history.restarts == worker.env_steps == 0
+        worker.env_steps = 1
+        live.until(lambda _: live.start.history.restarts)
+
+
+def test_workers_without_room_are_told_of_once(session, caplog, monkeypatch):
+    """Their number falls one by one as they start."""
+    monkeypatch.setattr(worker_pool, "QUIET_SECONDS", 0)
+    with closing(Live(session._replace(own=False), workers=4)) as live:
+        live.until_all_push(4)
+    assert caplog.text.count("workers wait for room") == 1
+
+
 def test_a_slow_worker_holds_nobody_up_and_is_not_taken_for_hung(session):
     with closing(Live(session, worker_timeout=6, **faulty("slow"))) as live:
         state = live.until(lambda report: report.state["stale"] >= 2).state
@@ -281,6 +301,17 @@ def test_workers_share_out_the_envs_and_again_on_resuming_with_more(session, run
     resume("run", {"workers": 4, "steps": 6000}, Trust(), RunOptions(session=session))
     assert gradients_per_update(before) == pytest.approx(2, abs=0.2)
     assert locations.load("run").state["batches"] == pytest.approx(6000 / (4 * 8), rel=0.1)
+
+
+def test_dqns_workers_share_out_the_replay(run):
+    class Telling(DQN):
+        def replay_gradient(self, agent, replay, count):
+            gradient = super().replay_gradient(agent, replay, count)
+            return gradient._replace(metrics={"train/capacity": replay.capacity})
+
+    settings = {"algorithm": Telling, "workers": 4, "envs": None, "seconds": 2}
+    run(env="probes:Bandit-v0", **settings)
+    assert curve("run", "train/capacity")[-1][1] == 100_000 / 4
 
 
 def test_several_evaluators_share_the_games_and_confirm_a_clear_goal_early(session, tmp_path):
