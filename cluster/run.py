@@ -194,7 +194,9 @@ def _run(
     recorder = Recorder(open_run.folder, config.run, checkpoint, options.started, watch)
     with StopSignals() as signals, ExitStack() as stack:
         try:
-            engine = stack.enter_context(_engine(open_run, config, task, checkpoint, options))
+            engine = stack.enter_context(
+                _engine(open_run, config, task, checkpoint, options, signals)
+            )
             stack.enter_context(published(open_run))
             signals.install()  # Ray has replaced the handler for SIGTERM
             status = _train_until_stopped(engine, recorder, signals, open_run)
@@ -236,14 +238,21 @@ def _train_until_stopped(
 
 @contextmanager
 def _engine(
-    open_run: OpenRun, config: Config, task: Task, start: Checkpoint, options: RunOptions
+    open_run: OpenRun,
+    config: Config,
+    task: Task,
+    start: Checkpoint,
+    options: RunOptions,
+    signals: StopSignals,
 ) -> Iterator[Engine]:
     if not config.run.ray:
         from rondel.cluster.engines.local import LocalEngine
 
         with (
             process_restored(),
-            closing(LocalEngine(task, config.run, start, open_run.folder)) as engine,
+            closing(
+                LocalEngine(task, config.run, start, open_run.folder, lambda: signals.received)
+            ) as engine,
         ):
             yield engine
         return

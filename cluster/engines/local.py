@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from rondel.algos.policy.evaluation import answered
 from rondel.algos.training.learner import State
@@ -14,7 +15,7 @@ from rondel.cluster.config.settings import RunSettings
 from rondel.cluster.evaluation.judge import Judge, Purpose
 from rondel.cluster.evaluation.milestones import Backlog, Milestones
 from rondel.cluster.evaluation.schedule import Schedule, rest_for
-from rondel.cluster.evaluation.scorer import Scorer
+from rondel.cluster.evaluation.scorer import Abandoned, Scorer
 from rondel.cluster.reports import Evaluation, Event, Report
 from rondel.cluster.storage.checkpoint import Checkpoint
 from rondel.cluster.storage.folder import RunFolder
@@ -27,7 +28,12 @@ CURVE_STEPS = 20_000  # that milestones may take even in the shortest run
 
 class LocalEngine:
     def __init__(
-        self, task: Task, settings: RunSettings, start: Checkpoint, folder: RunFolder
+        self,
+        task: Task,
+        settings: RunSettings,
+        start: Checkpoint,
+        folder: RunFolder,
+        must_stop: Callable[[], object],
     ) -> None:
         workers, history = settings.workers or 1, start.history
         prepare_process(task, history.instances)
@@ -36,7 +42,7 @@ class LocalEngine:
         self._simulation = Simulation(task, workers, start.state, history.instances)
         history.instances += workers
         self._learner = learner = self._simulation.learner
-        self._scorer, self._judge = Scorer(task, settings), Judge(task, settings)
+        self._scorer, self._judge = Scorer(task, settings, must_stop), Judge(task, settings)
         self._milestones, self._backlog = (
             Milestones(settings, learner),
             Backlog(settings, CURVE_STEPS),
@@ -50,6 +56,25 @@ class LocalEngine:
         )
 
     def poll(self) -> Iterator[Event]:
+        with suppress(Abandoned):
+            yield from self._train()
+        yield from self.stop()
+
+    def stop(self) -> Iterator[Event]:
+        learner, clock, workers = self._learner, self._clock, len(self._simulation.sources)
+        counters, metrics = dict(vars(learner.counters)), learner.take_metrics()
+        yield Report(counters, learner.state(), metrics, clock.seconds, clock.finished, workers)
+
+    def last_evaluation(self) -> Iterator[Event | None]:
+        with suppress(Abandoned):
+            yield self._evaluate(self._learner.policy(), Purpose.FINAL)
+
+    def close(self) -> None:
+        self._simulation.close()
+        self._scorer.close()
+
+    def _train(self) -> Iterator[Evaluation]:
+        """For a moment, or up to the next evaluation."""
         counters, until = self._learner.counters, time.monotonic() + POLL_SECONDS
         while not self._clock.finished and time.monotonic() < until:
             self._simulation.step()
@@ -69,19 +94,6 @@ class LocalEngine:
                 self._evaluations.done(counters.applied, took)
                 yield evaluation
                 break
-        yield from self.stop()
-
-    def stop(self) -> Iterator[Event]:
-        learner, clock, workers = self._learner, self._clock, len(self._simulation.sources)
-        counters, metrics = dict(vars(learner.counters)), learner.take_metrics()
-        yield Report(counters, learner.state(), metrics, clock.seconds, clock.finished, workers)
-
-    def last_evaluation(self) -> Iterator[Event | None]:
-        yield self._evaluate(self._learner.policy(), Purpose.FINAL)
-
-    def close(self) -> None:
-        self._simulation.close()
-        self._scorer.close()
 
     def _evaluate(self, policy: State, purpose: Purpose) -> Evaluation:
         seeds = self._judge.seeds(policy, purpose)

@@ -1,6 +1,7 @@
 """Plays and films the policies of one run."""
 
 import logging
+from collections.abc import Callable
 from contextlib import nullcontext
 
 import numpy as np
@@ -19,9 +20,15 @@ log = logging.getLogger("rondel")
 CLIP_FRAMES, CLIP_SIDE = 100, 240
 
 
+class Abandoned(Exception):
+    """Games were left unfinished, as the run is to stop."""
+
+
 class Scorer:
-    def __init__(self, task: Task, settings: RunSettings) -> None:
-        self._task = task
+    def __init__(
+        self, task: Task, settings: RunSettings, must_stop: Callable[[], object] = bool
+    ) -> None:
+        self._task, self._must_stop = task, must_stop
         self._policy = Policy(task.algorithm, task.spaces, task.seed)
         self._runner = EpisodeRunner(
             task.eval_environment, settings.eval_max_steps, task.algorithm.envs
@@ -39,7 +46,7 @@ class Scorer:
 
     def play(self, policy: State, count: int, seeds: np.random.SeedSequence) -> list[Game]:
         self._policy.load(snapshot_of(policy))
-        return self._runner.play(self._policy.choose, count, seeds)
+        return self._runner.play(self._choose, count, seeds)
 
     def film(self, policy: State) -> Clip | None:
         """None if the env cannot draw itself here, which must not harm the run."""
@@ -61,6 +68,13 @@ class Scorer:
 
     def close(self) -> None:
         self._runner.close()
+
+    def _choose(
+        self, rows: np.ndarray, state: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        if self._must_stop():
+            raise Abandoned
+        return self._policy.choose(rows, state)
 
     def _count_frame(self) -> None:
         self._frames += 1

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Discrete
 from PIL import Image
 from pytest import approx
 
@@ -127,3 +127,12 @@ def test_the_network_sees_every_corner_of_a_picture(shape):
     pictures = torch.rand(8, *shape, generator=torch.Generator().manual_seed(0), requires_grad=True)
     network(torch.zeros(8, 0), [pictures])[0].sum().backward()
     assert pictures.grad.abs().sum((0, 1)).min() > 0
+
+
+def test_a_few_inputs_beside_a_picture_have_a_say():
+    space = Dict(frames=Box(0, 255, (4, 64, 64), np.uint8), last_action=Discrete(6))
+    network = build_network(Architecture((Tower(64, (256,)),)), Observations(space), 0)
+    pictures = torch.randn(6, 4, 64, 64, generator=torch.Generator().manual_seed(0))
+    by_action = network(torch.eye(6), [pictures[[0] * 6]])[0].std(0).mean()
+    by_picture = network(torch.eye(6)[[0] * 6], [pictures])[0].std(0).mean()
+    assert by_action > 0.3 * by_picture

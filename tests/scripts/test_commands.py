@@ -121,6 +121,17 @@ def test_onnxruntime_picks_the_same_actions(cli, algorithm, view, move):
     assert sys.prefix.encode() not in Path("policy.onnx").read_bytes()
 
 
+def test_an_exported_atari_player_heeds_its_last_action(cli):
+    cli("train", "a3c", "--env", "ALE/Pong-v5", "--no-ray", "--envs", "1", "--rollout", "4",
+        "--steps", "8", "--eval-max-steps", "2", "--out", "run")  # fmt: skip
+    cli("export", "run", "--onnx", "policy.onnx")
+    seen = {"frames": np.zeros((6, 4, 64, 64), np.uint8), "last_action": np.arange(6)}
+    inputs = {f"observation.{name}": part for name, part in seen.items()}
+    (values,) = onnxruntime.InferenceSession("policy.onnx").run(["value"], inputs)
+    np.testing.assert_allclose(values, rondel.load_policy("run").values(seen), atol=1e-5)
+    assert values.std() > 1e-4
+
+
 @pytest.mark.parametrize("env", ["CircularPong-v0", "CartPole-v1"])
 def test_gif_needs_no_display(cli, env):
     cli("train", "--env", env, *TINY)

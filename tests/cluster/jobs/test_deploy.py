@@ -1,7 +1,9 @@
+import re
 import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
 import ray
 from ray.autoscaler._private.command_runner import _with_interactive
 from ray.autoscaler._private.util import prepare_config, validate_config
@@ -15,8 +17,10 @@ from tests.support import ROOT
 LAUNCHER = yaml_files.read(ROOT / "cluster" / "deploy" / "launcher.yaml")
 RAYJOB = yaml_files.read(ROOT / "cluster" / "deploy" / "rayjob.yaml")["spec"]
 CLUSTER = RAYJOB["rayClusterSpec"]
+[PINNED_RAY] = re.findall(r"^ray\b.*==(.*)", (ROOT / "requirements.txt").read_text(), re.MULTILINE)
 
 
+@pytest.mark.skipif(ray.__version__ != PINNED_RAY, reason="the template is for the pinned Ray")
 def test_the_launcher_config_fits_rays_schema():
     """As `ray up` checks it: after filling in the provider's defaults."""
     validate_config(prepare_config(LAUNCHER))
@@ -70,7 +74,5 @@ def test_the_rayjobs_head_stops_the_job_and_waits_for_it_to_save():
 
 
 def test_the_rayjobs_image_has_the_pinned_ray_and_a_supported_python():
-    assert CLUSTER["rayVersion"] == ray.__version__
-    assert (
-        f"FROM rayproject/ray:{ray.__version__}-py311" in (ROOT / "docs/launchers.md").read_text()
-    )
+    assert CLUSTER["rayVersion"] == PINNED_RAY
+    assert f"FROM rayproject/ray:{PINNED_RAY}-py311" in (ROOT / "docs/launchers.md").read_text()

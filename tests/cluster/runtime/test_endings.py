@@ -102,6 +102,20 @@ def test_a_reader_that_leaves_ends_the_run_quietly_and_saved():
     assert summary("run")["status"] == "interrupted" and locations.load("run").state["updates"]
 
 
+@pytest.mark.parametrize(("limit", "status"), [("1e9", "interrupted"), ("500", "finished")])
+def test_without_ray_a_signal_does_not_wait_for_an_evaluation(limit, status):
+    """The first game of this env's evaluation lasts for hours."""
+    command = [*RONDEL, "train", "a3c", "--env", "quirks:Straggler()", "--no-ray", "--out", "run"]
+    with psutil.Popen([*command, "--eval-env-kwargs", "{folder: .}", "--steps", limit]) as run:
+        try:
+            wait_for(Path("0").exists)
+            run.terminate()
+            assert run.wait(30) == 128 + signal.SIGTERM
+        finally:
+            kill([run])
+    assert summary("run")["status"] == status and locations.load("run").state["updates"]
+
+
 def test_a_subprocess_of_another_thread_survives_a_run(tmpdir_of_51, pytestconfig):
     path = f"{pytestconfig.rootpath}:{os.environ['PYTHONPATH']}"
     program = [sys.executable, "-c", WITH_A_BYSTANDER]
