@@ -19,7 +19,7 @@ from .networks.architecture import Activation, Architecture, Tower, split_first
 from .networks.model import Gradient
 from .rollout.agent import Agent, Player
 from .rollout.exploration import PolicySampler, novelty_gains
-from .rollout.returns import Rollout, flat, lambda_returns
+from .rollout.returns import Rollout, final_value_share, flat, lambda_returns
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -111,6 +111,11 @@ class A3C(Algorithm):
 
     gae_lambda: Fraction = setting(0.95, "GAE's lambda. 1 gives plain n-step returns.")
     gae_lambda_start: Fraction = setting(1.0, "With anneal_updates, lambda at the start, if lower.")
+    damp_time_limits: bool = setting(
+        True,
+        "Where a short time limit ends an episode, bootstrap from a value nearer to the average "
+        "one. Otherwise values can grow without bound.",
+    )
     entropy_weight: Weight = setting(0.003, "The weight of the entropy bonus.")
     greedy_share: Decay = setting(
         0.0,
@@ -197,6 +202,8 @@ class A3C(Algorithm):
         cuts = rollout.cuts()
         next_values = np.roll(values.reshape(cuts.shape), -1, axis=0)
         next_values[cuts] = self.read(agent.model.predict(rollout.observed_next(cuts)))[0]
+        if self.damp_time_limits:  # normalised, the average value is 0
+            next_values[rollout.ended] *= final_value_share(agent.longest_episode, self.gamma)
         rewards = agent.scaling.rewards(rollout.rewards, rollout.discounts)
         lambda_ = self.annealed_decay(self.gae_lambda_start, self.gae_lambda, agent.updates)
         return lambda_returns(rewards, rollout.discounts, next_values, cuts, lambda_).ravel()

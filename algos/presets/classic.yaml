@@ -15,6 +15,7 @@ a3c:
   advantage_floor: 0.05
   noise_hold: 1
   novelty_weight: 0
+  damp_time_limits: false
   advantage_envs: 1
   gamma: 0.95
   gae_lambda: 1.0

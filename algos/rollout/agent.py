@@ -28,6 +28,7 @@ class Agent:
     overlap = 1.0  # the share of all workers whose gradients arrive while one is on its way
     env_steps = 0  # of all workers
     workers = 1  # in the run
+    longest_episode = 0  # of this worker's so far, in steps
     clips_rewards = in_lock_step = False
     pooled: np.ndarray | None = None  # from the learner, for `pool`
     to_pool: tuple[np.ndarray, float] | None = None  # and for the learner

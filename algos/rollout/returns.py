@@ -91,6 +91,16 @@ def lambda_returns(
     return returns
 
 
+def final_value_share(limit: int, gamma: float) -> float:
+    """How much of a value can safely be bootstrapped from, at a time limit of `limit` steps.
+
+    No episode goes on from there. If the state drifts, that value is an extrapolation of those
+    before it, and they learn from it in turn. For a linear value and a steady drift, the loop dies
+    down only up to this share: a half, plus what the discount takes on the way.
+    """
+    return min(1 / 2 + (1 - gamma) * limit / 3, 1)
+
+
 class NStepWindow:
     """Turns successive rollouts into n-step transitions, shorter only where an episode ends."""
 

@@ -128,6 +128,8 @@ class GradientSource:
             return None
         episodes: list[tuple[float, int]] = []
         statistics = reduce(Statistics.merge, (self._measure(one, episodes) for one in rollouts))
+        lengths = (length for _, length in episodes)
+        self.agent.longest_episode = max([self.agent.longest_episode, *lengths])
         before, self._reported = self._reported, time.perf_counter()
         spent = self.agent.env_seconds, self._busy_seconds - self.agent.env_seconds
         self.agent.env_seconds = self._busy_seconds = 0.0

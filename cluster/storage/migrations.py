@@ -89,6 +89,7 @@ def _settings_from_2(settings: Values) -> None:
             "bound_weight": 0,
             "noise_hold": 1,
             "novelty_weight": 0,
+            "damp_time_limits": False,
             "advantage_envs": 1,
             "memory": "none",
             "memory_size": 64,
