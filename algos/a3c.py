@@ -264,6 +264,11 @@ class A3C(Algorithm):
             }
         return values
 
+    @classmethod
+    def most_gamma(cls, time_limit: int) -> float:
+        """A value that looks far past the limit is mostly a guess, and slow to settle."""
+        return max(round(1 - 1.5 / time_limit, 4), 0.95)
+
     def check(self, spaces: Spaces, workers: int) -> None:
         if self.random_action_updates and spaces.actions.reals:
             raise RondelError("random_action_updates needs discrete actions, not a Box")

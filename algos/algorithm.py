@@ -50,7 +50,9 @@ class Algorithm(ABC):
     clip_rewards: bool = setting(
         False, "Learn from rewards clipped to ±1; reports keep the env's own. On for Atari."
     )
-    gamma: Fraction = setting(0.99, "Discount per step.")
+    gamma: Fraction = setting(
+        0.99, "Discount per step. For A3C and PPO the default is lower under a short time limit."
+    )
     gamma_start: Decay = setting(0.95, "With anneal_updates, the discount at the start.")
     anneal_updates: Whole = setting(
         0,
@@ -92,6 +94,11 @@ class Algorithm(ABC):
     def defaults(cls, spaces: Spaces) -> dict[str, Any]:
         """Values for any settings, the learner's too, that a new run leaves unset."""
         return {}
+
+    @classmethod
+    def most_gamma(cls, time_limit: int) -> float:
+        """A cap on the default `gamma`, for an env that declares a time limit."""
+        return 1.0
 
     def check(self, spaces: Spaces, workers: int) -> None:  # noqa: B027
         """Raise `RondelError` unless `workers` on this machine can learn in these spaces."""

@@ -50,6 +50,7 @@ class Environment:
     threads: int = 1  # with which ALE's vector env may step a batch
     # For other processes, which may not have run the code that registered the id.
     registration: EnvSpec | None = None
+    time_limit: int | None = None  # in steps, if `settled` has found that the env declares one
 
     def __post_init__(self) -> None:
         limit = self.kwargs.get("max_episode_steps")
@@ -147,7 +148,8 @@ class Environment:
             native = native or bool(self._atari_arguments())  # also singly, under wrappers
         reading = self.reading._replace(mask=mask or None)
         spaces = reading.spaces(batch.spaces.observations.space, batch.spaces.actions.space)
-        return replace(self, native=native, reading=reading, registration=spec), spaces
+        found = replace(self, native=native, reading=reading, registration=spec)
+        return replace(found, time_limit=batch.time_limit), spaces
 
     @property
     def batches_are_cheap(self) -> bool:

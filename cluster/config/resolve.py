@@ -105,7 +105,8 @@ class Config:
         with redacted(self.run.env_arguments):
             environment, spaces = self.environment.settled()
             held_out = self._held_out(spaces)
-            config = replace(self._with_defaults(spaces)._with_safe_copies(environment), given=None)
+            config = self._with_defaults(spaces, environment.time_limit)
+            config = replace(config._with_safe_copies(environment), given=None)
         if config.learner.sync:  # stored, it would clash with another number of workers later
             config = replace(config, learner=replace(config.learner, aggregate=None))
         config.algorithm.check(spaces, workers=0)
@@ -116,10 +117,13 @@ class Config:
         task = Task(config.algorithm, config.learner, environment, spaces, seed, device, held_out)
         return config.with_run(seed=seed), task
 
-    def _with_defaults(self, spaces: Spaces) -> Config:
+    def _with_defaults(self, spaces: Spaces, time_limit: int | None) -> Config:
         if self.given is None:
             return self
         defaults = self.algorithm.defaults(spaces)
+        if time_limit:
+            usual = defaults.get("gamma", self.algorithm.gamma)
+            defaults = defaults | {"gamma": min(usual, self.algorithm.most_gamma(time_limit))}
         if self.run.atari:
             defaults = defaults | {"clip_rewards": True}
         values = _overlaid(defaults, {k: v for k, v in self._settings().items() if k in self.given})

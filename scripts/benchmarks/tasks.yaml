@@ -56,6 +56,7 @@ hopper:
     kl_coeff: 1.0
 walker: {env: Walker2d-v5, steps: 1000000, targets: {ppo: 3500, a3c: 1090}, bare: true}
 bipedal: {env: BipedalWalker-v3, steps: 1000000, targets: {ppo: 280}}
+reacher: {env: Reacher-v5, steps: 1000000, targets: {ppo: -3.75}, games: 100}
 pendulum: {env: Pendulum-v1, steps: 200000, targets: {ppo: -180}, games: 100}
 lunarlander: {env: LunarLander-v3, steps: 400000, targets: {ppo: 230, dqn: 200}, games: 50}
 acrobot: {env: Acrobot-v1, steps: 100000, targets: {ppo: -90, dqn: -95}, games: 100}

@@ -70,6 +70,18 @@ def test_a_time_limit_is_not_taken_for_the_end(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
+def test_values_stay_bounded_where_the_state_drifts_up_to_a_short_time_limit(algorithm):
+    """No return is above 1."""
+    policy = simulate(task_for(algorithm, "probes:Puddle()"), 40_000)[0]
+    env = probes.Puddle()
+    seen, reward, ended = env.reset()[0], 0, ()
+    while not any(ended):
+        assert 0 < policy.values(seen) < 1.2
+        seen, reward, *ended, _ = env.step(policy(seen))
+    assert reward == 1
+
+
+@pytest.mark.parametrize("algorithm", ["a3c", "ppo"])
 def test_default_settings_set_three_dials_to_a_cue(algorithm):
     """An untrained policy is off by 0.45."""
     policy = simulate(task_for(algorithm, "probes:Dials()"), 150_000)[0]

@@ -253,3 +253,20 @@ class Desert(gymnasium.Env):
         self._place, self._time = self._place + 2 * action - 1, self._time + 1
         there = bool(abs(self._place) == 40)
         return np.float32([self._place]), float(there), there, self._time == 60, {}
+
+
+class Puddle(gymnasium.Env):
+    """A walk on a plane, which pays once for stepping into a puddle. It times out by itself."""
+
+    observation_space = Box(-1, 1, (2,))
+    action_space = Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self._place, self._time = np.zeros(2, np.float32), 0
+        return self._place, {}
+
+    def step(self, action):
+        move = np.float32([[1, 0], [-1, 0], [0, 1], [0, -1]])[action]
+        self._place, self._time = (self._place + 0.03 * move).clip(-1, 1), self._time + 1
+        there = bool(np.linalg.norm(self._place - [0.4, 0.12]) < 0.15)
+        return self._place, float(there), there, self._time == 80, {}

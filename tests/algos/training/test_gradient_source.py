@@ -40,10 +40,23 @@ def test_only_a_time_limit_bootstraps_and_from_the_final_observation(env, kwargs
     task = task_for(env=env, env_kwargs=kwargs | {"ending": ending}, gamma=0.9, envs=2, rollout=5)
     source, _ = source_for(task)
     agent = source.agent
+    agent.longest_episode = 15
     rollout = agent.collect(first_action, 5, 0.9)
     agent.model.predict = lambda rows: np.where(rows == 3, 10.0, -99).repeat(3, 1)
     returns = task.algorithm.returns(agent, rollout, np.full(10, -99.0)).reshape(5, 2)
     assert returns[2] == approx([target] * 2)
+
+
+@pytest.mark.parametrize(("damped", "share"), [(True, 0.5 + 0.1 * 3 / 3), (False, 1)])
+def test_a_short_time_limit_bootstraps_from_a_share_of_the_value(damped, share):
+    settings = {"gamma": 0.9, "envs": 1, "rollout": 3, "damp_time_limits": damped}
+    task = task_for(env="probes:Counter-v0", env_kwargs={"ending": "truncated"}, **settings)
+    source, snapshot = source_for(task)
+    source.compute(snapshot)
+    agent = source.agent
+    rollout = agent.collect(first_action, 3, 0.9)
+    agent.model.predict = lambda rows: np.full((len(rows), 3), 10.0)
+    assert task.algorithm.returns(agent, rollout, np.zeros(3))[2] == approx(1 + 0.9 * share * 10)
 
 
 @pytest.mark.parametrize(("env", "kwargs"), FORMS)

@@ -169,3 +169,19 @@ def test_cores_without_a_worker_go_to_the_emulator(monkeypatch):
     monkeypatch.setattr(run, "starts_own_ray", lambda _: True)
     _, task = run._check(resolve({"env": "ALE/Pong-v5", "workers": 4}), run.RunOptions())
     assert task.environment.threads == 4
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "limit", "given", "gamma"),
+    [
+        ("ppo", 50, {}, 0.97),
+        ("a3c", 10, {}, 0.95),
+        ("ppo", 500, {}, 0.995),
+        ("ppo", -1, {}, 0.995),
+        ("ppo", 50, {"gamma": 0.999}, 0.999),
+        ("dqn", 50, {}, 0.99),
+    ],
+)
+def test_a_short_time_limit_lowers_the_default_discount(algorithm, limit, given, gamma):
+    env = {"env": "CartPole-v1", "env_kwargs": {"max_episode_steps": limit}}
+    assert resolve(env | given | {"algorithm": algorithm}).prepare()[0].algorithm.gamma == gamma
