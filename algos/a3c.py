@@ -139,11 +139,11 @@ class A3C(Algorithm):
     )
     noise_hold: Hold = setting(
         4.0,
-        "Until the run has found rewards to learn from, half of the envs hold their exploration "
-        "noise for this many steps on average, which carries further.",
+        "While the reward stays the same and no episode terminates, half of the envs hold their "
+        "exploration noise for this many steps on average, which carries further.",
     )
     novelty_weight: Weight = setting(
-        1.0, "Until then, how strongly actions that lead to unusual observations are preferred."
+        1.0, "Meanwhile, how strongly actions that lead to unusual observations are preferred."
     )
     random_action_updates: Whole = setting(
         0, "Act uniformly at random with chance exp(-2.3 updates / this). 0 turns it off."
@@ -202,7 +202,7 @@ class A3C(Algorithm):
         cuts = rollout.cuts()
         next_values = np.roll(values.reshape(cuts.shape), -1, axis=0)
         next_values[cuts] = self.read(agent.model.predict(rollout.observed_next(cuts)))[0]
-        if self.damp_time_limits:  # normalised, the average value is 0
+        if self.damp_time_limits and agent.normalizes_rewards:  # so the average value is 0
             next_values[rollout.ended] *= final_value_share(agent.longest_episode, self.gamma)
         rewards = agent.scaling.rewards(rollout.rewards, rollout.discounts)
         lambda_ = self.annealed_decay(self.gae_lambda_start, self.gae_lambda, agent.updates)
@@ -210,7 +210,7 @@ class A3C(Algorithm):
 
     def bonus(self, agent: Agent, rollout: Rollout) -> np.ndarray | float:
         """For the advantages of the latest rollout, if those would otherwise be mere noise."""
-        if not (self.novelty_weight and agent.without_signal):
+        if not (self.novelty_weight and agent.without_signal and agent.normalizes_observations):
             return 0.0
         return self.novelty_weight * novelty_gains(agent, rollout)
 

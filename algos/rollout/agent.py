@@ -28,7 +28,7 @@ class Agent:
     overlap = 1.0  # the share of all workers whose gradients arrive while one is on its way
     env_steps = 0  # of all workers
     workers = 1  # in the run
-    longest_episode = 0  # of this worker's so far, in steps
+    normalizes_rewards = normalizes_observations = True
     clips_rewards = in_lock_step = False
     pooled: np.ndarray | None = None  # from the learner, for `pool`
     to_pool: tuple[np.ndarray, float] | None = None  # and for the learner
@@ -41,6 +41,7 @@ class Agent:
     def __init__(self, envs: Batch, model: Model, rng: np.random.Generator, slot: int) -> None:
         self.envs, self.model, self.rng, self.slot = envs, model, rng, slot
         self.spaces = envs.spaces
+        self.longest_episode = envs.time_limit or 0  # in steps, as far as this worker knows
         self.unreported: list[Rollout] = []  # the learner is yet to be told of these
         self.episode_infos: list[dict[str, float]] = []  # likewise
         self.next_envs: Callable[[], Batch] | None = None  # makes envs to use after this rollout
@@ -116,12 +117,13 @@ class Agent:
             self.envs.close()
             self.envs, self.next_envs = self.next_envs(), None
             self._state = self.model.initial_state(self.envs.size)
-        self.without_signal = self.signals < ENOUGH_SIGNALS and not self._count_signal(rollout)
+        few = self.signals < ENOUGH_SIGNALS
+        self.without_signal = few and not self._count_signal(rewards[real], terminated)
         return rollout
 
-    def _count_signal(self, rollout: Rollout) -> bool:
-        paid = np.append(self._last_reward, rollout.rewards[rollout.real])
+    def _count_signal(self, rewards: np.ndarray, terminated: np.ndarray) -> bool:
+        paid = np.append(self._last_reward, rewards)
         self._last_reward = paid[-1:]
-        signal = bool((rollout.ended & (rollout.discounts == 0)).any() or np.diff(paid).any())
+        signal = bool(terminated.any() or np.diff(paid).any())
         self.unreported_signals += signal
         return signal

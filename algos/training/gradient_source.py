@@ -35,6 +35,8 @@ class GradientSource:
         self.agent = Agent(self.batch, model, rng, worker_id.slot)
         self.agent.workers, self.agent.clips_rewards = workers, algorithm.clip_rewards
         self.agent.in_lock_step = task.learner.sync
+        self.agent.normalizes_rewards = task.learner.normalize_rewards
+        self.agent.normalizes_observations = task.learner.normalize_observations != "none"
         self._seeds = task.seeds(ENVS, worker_id.instance)
         if algorithm.target_period:
             self.agent.target = algorithm.model(task.spaces, task.seed, task.device, training=True)

@@ -21,6 +21,14 @@ def test_a_distant_reward_is_found_whatever_the_seed(algorithm):
         assert simulate(task, 10_000)[1].counters.signals > 0
 
 
+def test_observations_that_are_not_normalised_give_no_bonus():
+    def weights(**settings):
+        task = task_for("a3c", "probes:Desert()", normalize_observations="none", **settings)
+        return simulate(task, 2000)[1].weights.tolist()
+
+    assert weights(noise_hold=1) == weights(noise_hold=1, novelty_weight=0)
+
+
 def test_the_gain_in_novelty_by_hand():
     """The env shows 0, 1, 2 and ends at 3. Normalised, those are -2, 0, 2 and 4."""
     simulation = Simulation(task_for(env="probes:Counter-v0", envs=1), 1)

@@ -47,9 +47,16 @@ def test_only_a_time_limit_bootstraps_and_from_the_final_observation(env, kwargs
     assert returns[2] == approx([target] * 2)
 
 
-@pytest.mark.parametrize(("damped", "share"), [(True, 0.5 + 0.1 * 3 / 3), (False, 1)])
-def test_a_short_time_limit_bootstraps_from_a_share_of_the_value(damped, share):
-    settings = {"gamma": 0.9, "envs": 1, "rollout": 3, "damp_time_limits": damped}
+def test_a_declared_time_limit_is_known_before_any_episode_ends():
+    assert source_for(task_for(env="Acrobot-v1"))[0].agent.longest_episode == 500
+
+
+@pytest.mark.parametrize(
+    ("given", "share"),
+    [({}, 0.5 + 0.1 * 3 / 3), ({"damp_time_limits": False}, 1), ({"normalize_rewards": False}, 1)],
+)
+def test_a_short_time_limit_bootstraps_from_a_share_of_the_value(given, share):
+    settings = {"gamma": 0.9, "envs": 1, "rollout": 3} | given
     task = task_for(env="probes:Counter-v0", env_kwargs={"ending": "truncated"}, **settings)
     source, snapshot = source_for(task)
     source.compute(snapshot)
