@@ -66,14 +66,19 @@ class EpsilonGreedy:
 def novelty_gains(agent: Agent, rollout: Rollout) -> np.ndarray:
     """How much more unusual the observations became in the ten or so steps after each [T * N].
 
-    Novelty is the root mean square of an observation's normalised numbers. Its gain is worked out
-    as an advantage is, with novelty for the value and no rewards, so nothing has to be learned.
+    Novelty is the root mean square of an observation's normalised floats; integers are often codes,
+    whose size means nothing. Its gain is worked out as an advantage is, with novelty for the value
+    and no rewards, so nothing has to be learned.
     """
     layout, shape = agent.spaces.observations, rollout.real.shape
+    is_float = [leaf.space.dtype.kind == "f" for leaf in layout.boxes]
+    floats = np.flatnonzero(np.repeat(is_float, [leaf.width for leaf in layout.boxes]))
+    if not floats.size:
+        return np.zeros(rollout.real.size)
 
     def novelty(rows: np.ndarray) -> np.ndarray:
-        numbers = agent.scaling.apply(layout.vectors(flat(rows)))[:, : layout.measured]
-        return np.sqrt(np.vecdot(numbers, numbers) / max(layout.measured, 1)).reshape(shape)
+        numbers = agent.scaling.apply(layout.vectors(flat(rows)))[:, floats]
+        return np.sqrt(np.vecdot(numbers, numbers) / floats.size).reshape(shape)
 
     ahead = lambda_returns(
         np.zeros(shape), np.ones(shape), novelty(rollout.successors), rollout.cuts(), NOVELTY_LAMBDA

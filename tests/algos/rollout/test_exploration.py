@@ -29,6 +29,17 @@ def test_observations_that_are_not_normalised_give_no_bonus():
     assert weights(noise_hold=1) == weights(noise_hold=1, novelty_weight=0)
 
 
+@pytest.mark.parametrize("view", ["grid", "discrete", "image"])
+def test_integers_give_no_bonus(view):
+    simulation = Simulation(task_for(env_kwargs={"view": view}), 1)
+    simulation.step()
+    simulation.step()
+    agent = simulation.sources[0].agent
+    rollout = agent.collect(lambda outputs: np.zeros((len(outputs), 1), int), 4, 1)
+    rollout = rollout._replace(successors=rollout.rows[::-1])  # as the env shows no change
+    assert not novelty_gains(agent, rollout).any()
+
+
 def test_the_gain_in_novelty_by_hand():
     """The env shows 0, 1, 2 and ends at 3. Normalised, those are -2, 0, 2 and 4."""
     simulation = Simulation(task_for(env="probes:Counter-v0", envs=1), 1)
